@@ -1,0 +1,120 @@
+package cloud
+
+import (
+	"context"
+	"time"
+)
+
+// Cloud is what every backend provides, for one subscription.
+//
+// These rules hold for it and for every capability:
+//
+//   - Methods are safe for concurrent use. They neither sleep nor retry, and
+//     they leave no goroutine behind.
+//   - A failure is an [*Error]. An absent resource is [NotFound], never a zero
+//     value, except that deleting what is absent succeeds.
+//   - A list is whole or it is an error. It may lag behind recent writes, which
+//     a Get does not.
+//   - A write returns once it is accepted. A create fails with [Conflict] if the
+//     name is taken, and an update does if the resource changed since its read.
+//   - Arguments are not modified or kept. Results belong to the caller.
+type Cloud interface {
+	// Subscription returns the ID of the subscription that the backend serves.
+	Subscription() string
+
+	GetScaleSet(ctx context.Context, id ID) (ScaleSet, error)
+	// ListScaleSets lists the Uniform and Flexible sets of a resource group.
+	ListScaleSets(ctx context.Context, group string) ([]ScaleSet, error)
+	// CreateScaleSet reads the writable fields of set. A Uniform set is made in
+	// manual upgrade mode, without overprovisioning or a single placement group.
+	// A Flexible set is made without a VM profile.
+	CreateScaleSet(ctx context.Context, set ScaleSet) (Operation, error)
+	// UpdateScaleSet changes a set that GetScaleSet returned as current.
+	UpdateScaleSet(ctx context.Context, current ScaleSet, change ScaleSetChange) (Operation, error)
+	DeleteScaleSet(ctx context.Context, id ID) (Operation, error)
+
+	// Poll asks once how an operation is doing. The error is about the asking,
+	// and is NotFound once the operation's record has expired.
+	Poll(ctx context.Context, op Operation) (Progress, error)
+}
+
+// Instances is the capability to see and remove the VMs of a Uniform set.
+type Instances interface {
+	// ListInstances includes power and agent states.
+	ListInstances(ctx context.Context, set ID) ([]VM, error)
+	// GetInstance includes power and agent states.
+	GetInstance(ctx context.Context, id ID) (VM, error)
+	// DeleteInstances deletes instances of one set and so lowers its capacity.
+	// It refuses an empty list.
+	DeleteInstances(ctx context.Context, set ID, instances []ID) (Operation, error)
+}
+
+// Machines is the capability to run VMs one by one, alone or in a Flexible set.
+type Machines interface {
+	ListVMs(ctx context.Context, query VMQuery) ([]VM, error)
+	// GetVM includes power and agent states.
+	GetVM(ctx context.Context, id ID) (VM, error)
+	// CreateVM makes a VM whose NIC and disks are deleted with it.
+	CreateVM(ctx context.Context, vm NewVM) (Operation, error)
+	DeleteVM(ctx context.Context, id ID) (Operation, error)
+	// TagVM replaces the tags of a VM that a read returned as current.
+	TagVM(ctx context.Context, current VM, tags Tags) (Operation, error)
+}
+
+// Parts is the capability to manage what single VMs are made of: NICs, public
+// IPs, disks and availability sets.
+type Parts interface {
+	ListParts(ctx context.Context, group string, kind ResourceType) ([]Part, error)
+	GetPart(ctx context.Context, id ID) (Part, error)
+	// CreatePart makes a NIC, a public IP or an availability set. Disks come with
+	// their VM. Azure has no conditional create for an availability set, so
+	// creating one that exists overwrites its tags: read first.
+	CreatePart(ctx context.Context, part NewPart) (Operation, error)
+	DeletePart(ctx context.Context, id ID) (Operation, error)
+	// TagPart replaces the tags of a part that a read returned as current.
+	TagPart(ctx context.Context, current Part, tags Tags) (Operation, error)
+}
+
+// AgentPools is the capability to manage the agent pools of AKS clusters.
+type AgentPools interface {
+	GetCluster(ctx context.Context, id ID) (Cluster, error)
+	GetAgentPool(ctx context.Context, id ID) (AgentPool, error)
+	// PutAgentPool creates the pool if current is nil. Otherwise it updates the
+	// pool that GetAgentPool returned as current and keeps the fields that
+	// AgentPool does not model.
+	PutAgentPool(ctx context.Context, current *AgentPool, want AgentPool) (Operation, error)
+	ActOnAgentPool(ctx context.Context, id ID, action AgentPoolAction) (Operation, error)
+}
+
+// Catalog is the capability to tell what a region offers. Neither call caches.
+type Catalog interface {
+	ListSizes(ctx context.Context, location string) ([]Size, error)
+	ListQuotas(ctx context.Context, location string) ([]Quota, error)
+}
+
+// Timekeeper is the capability of a backend that may run in virtual time.
+type Timekeeper interface {
+	// Clock returns the backend's own clock, or nil if it runs in real time.
+	Clock() Clock
+}
+
+// Clock tells the time and waits.
+type Clock interface {
+	Now() time.Time
+	// Sleep returns after d, or with the context's error.
+	Sleep(ctx context.Context, d time.Duration) error
+}
+
+// Operation names a write that Azure accepted. It may be stored, and polled by
+// another process. The empty Operation is a write with nothing to poll.
+type Operation string
+
+// Progress is the state of an operation.
+type Progress struct {
+	Done bool
+	// Failure is why a finished operation did not succeed. An operation that a
+	// newer write superseded is a Conflict with the code [CodePreempted].
+	Failure *Error
+	// RetryAfter is Azure's hint for the next poll, or zero.
+	RetryAfter time.Duration
+}

@@ -1,0 +1,127 @@
+package cloud
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// ErrorKind sorts failures by how a caller reacts to them. A kind is also an
+// error, so errors.Is(err, cloud.NotFound) tests for it.
+type ErrorKind string
+
+// The kinds of failure.
+const (
+	// NotFound is Azure's word that the resource, its parent or its group is absent.
+	NotFound ErrorKind = "not found"
+	// Conflict is a taken name, a stale ETag, or a resource that is busy or in
+	// use. Read again, then retry.
+	Conflict ErrorKind = "conflict"
+	// Throttled means that the request was not served. Retry after RetryAfter.
+	Throttled ErrorKind = "throttled"
+	// OverQuota is a limit on cores or addresses, a full subnet included.
+	OverQuota ErrorKind = "over quota"
+	// NoCapacity means that Azure cannot supply that size there now.
+	NoCapacity ErrorKind = "no capacity"
+	// Invalid will fail again until the request changes.
+	Invalid ErrorKind = "invalid"
+	// Denied is a refusal by authentication, a role, a policy or a lock.
+	Denied ErrorKind = "denied"
+	// UnknownOutcome is every other failure. A write may or may not have happened.
+	UnknownOutcome ErrorKind = "unknown outcome"
+)
+
+func (k ErrorKind) Error() string { return string(k) }
+
+// Codes that callers tell apart within a kind.
+const (
+	// CodePreconditionFailed is a Conflict: the name is taken or the ETag is stale.
+	CodePreconditionFailed = "PreconditionFailed"
+	// CodePreempted is a Conflict: a newer write superseded the operation.
+	CodePreempted = "OperationPreempted"
+	// CodeGroupNotFound is NotFound: the whole resource group is absent.
+	CodeGroupNotFound = "ResourceGroupNotFound"
+	// CodePaced is Throttled: the backend held the request back to stay within
+	// Azure's limits, and Azure never saw it.
+	CodePaced = "PacedByClient"
+)
+
+// Error is a failed request or operation. Its text holds no request body.
+type Error struct {
+	Kind ErrorKind
+	// Op says what was attempted, such as "delete instances".
+	Op       string
+	Resource ID
+	// Code and Message are ARM's, when it gave them.
+	Code    string
+	Message string
+	// Status is the HTTP status, or zero if there was no reply.
+	Status     int
+	RequestID  string
+	RetryAfter time.Duration
+	Cause      error
+}
+
+func (e *Error) Error() string {
+	var parts []string
+	for _, part := range []string{strings.TrimSpace(e.Op + " " + e.Resource.Name()), string(e.Kind), e.Code, e.Message} {
+		if part != "" {
+			parts = append(parts, part)
+		}
+	}
+	if e.Message == "" && e.Code == "" && e.Cause != nil {
+		parts = append(parts, e.Cause.Error())
+	}
+	text := strings.Join(parts, ": ")
+	if e.RequestID != "" {
+		text += fmt.Sprintf(" (request %s)", e.RequestID)
+	}
+	return text
+}
+
+// Is matches the error's kind.
+func (e *Error) Is(target error) bool { return target == error(e.Kind) }
+
+func (e *Error) Unwrap() error { return e.Cause }
+
+// AsError returns the [*Error] in err. Any other error becomes one of unknown
+// outcome, and nil stays nil.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return &Error{Kind: UnknownOutcome, Cause: err}
+}
+
+// KindOfCode classifies the ARM error codes whose meaning does not depend on an
+// HTTP status, as found in a failed operation or a failed VM. Any other code is
+// UnknownOutcome.
+func KindOfCode(code string) ErrorKind {
+	switch strings.ToLower(code) {
+	case "skunotavailable", "allocationfailed", "zonalallocationfailed",
+		"overconstrainedallocationrequest", "overconstrainedzonalallocationrequest":
+		return NoCapacity
+	case "quotaexceeded", "subnetisfull", "publicipcountlimitreached", "insufficientsubnetsize",
+		"errcode_insufficientvcpuquota", "insufficientvcpuquota":
+		return OverQuota
+	case "operationpreempted":
+		return Conflict
+	}
+	return UnknownOutcome
+}
+
+// FieldError is one fault in a caller's input. It is of the kind [Invalid].
+type FieldError struct {
+	// Field is the path as JSON spells it, such as "template.dataDisks[0].lun".
+	Field string
+	Cause string
+}
+
+func (e *FieldError) Error() string { return e.Field + ": " + e.Cause }
+
+// Is matches [Invalid].
+func (e *FieldError) Is(target error) bool { return target == error(Invalid) }

@@ -1,0 +1,45 @@
+package cloud
+
+import "time"
+
+// Node is what the workload's control plane knows of a VM.
+type Node struct {
+	Name string
+	// VM is the resource that the Node's provider ID names.
+	VM ID
+	// VMUID is the hardware UUID that the Node reports, if any. On Azure it is the
+	// VM's UID, though a generation 1 VM swaps the bytes of its first three groups.
+	VMUID   string
+	Created time.Time
+
+	Ready bool
+	// Since is when Ready last changed, or zero if that is unknown.
+	Since time.Time
+	// Cordoned says that someone else has made the Node unschedulable.
+	Cordoned bool
+
+	// DrainStarted is when this pool began to drain the Node, or zero.
+	DrainStarted time.Time
+	// Marks are those that this pool has set.
+	Marks Marks
+
+	KubeletVersion string
+	// Labels may be shared with a cache. Do not modify them.
+	Labels map[string]string
+}
+
+// Marks are hints to the scheduler and the autoscaler during a rollout.
+type Marks struct {
+	// Outdated steers new pods away from a node that is about to be replaced.
+	Outdated bool
+	// Shielded keeps an autoscaler from removing a new node while it is still empty.
+	Shielded bool
+}
+
+// DrainProgress is the result of one drain step.
+type DrainProgress struct {
+	// Done says that the machine can be deleted without harm to a workload.
+	Done bool
+	// Waiting names what is left, such as a pod and the budget that protects it.
+	Waiting string
+}

@@ -1,0 +1,83 @@
+package cloud
+
+import "time"
+
+// ScaleSet is a Uniform or Flexible scale set.
+type ScaleSet struct {
+	ID            ID
+	Location      string
+	Orchestration Orchestration
+	Zones         []string
+	// FaultDomains is zero when left to Azure.
+	FaultDomains int
+	Tags         Tags
+	// Capacity is nil when Azure did not say, as for a set without a VM profile.
+	Capacity *int
+	// Template is nil for a set without a VM profile. A read leaves out secrets
+	// and overrides and shows Azure's defaults. Its Tags are unused.
+	Template *Template
+
+	// The rest is read-only.
+
+	ETag         string
+	Provisioning ProvisioningState
+	Created      time.Time
+	// PrincipalID is that of the system-assigned identity.
+	PrincipalID string
+	// UpgradeMode is Manual, Automatic or Rolling.
+	UpgradeMode          string
+	Overprovision        bool
+	SinglePlacementGroup bool
+	// AutomaticOSUpgrade and AutomaticRepairs let Azure replace instances undrained.
+	AutomaticOSUpgrade bool
+	AutomaticRepairs   bool
+
+	// Only GetScaleSet fills these.
+
+	// ReadAt is the time of the read by Azure's own clock, or zero.
+	ReadAt time.Time
+	// Unmodeled lists the ARM paths of settings that this type cannot express.
+	Unmodeled []string
+	// Raw is the backend's own record, from which an update keeps foreign fields.
+	Raw []byte
+}
+
+// Orchestration is a scale set's orchestration mode.
+type Orchestration string
+
+// The orchestration modes.
+const (
+	Uniform  Orchestration = "Uniform"
+	Flexible Orchestration = "Flexible"
+)
+
+// ScaleSetChange is one write to a scale set. What is nil stays as it is.
+type ScaleSetChange struct {
+	// Capacity is absolute. Lowering it lets Azure pick instances to delete.
+	Capacity *int
+	// Tags replace all of the set's tags.
+	Tags Tags
+	// Template replaces the fields that it models, lists included, on the primary
+	// NIC and its primary IP configuration. Extensions, further NICs and other
+	// fields survive, and so do bootstrap data that it leaves empty and the
+	// password. It needs Capacity. Without it the write carries no VM profile.
+	Template *Template
+}
+
+// ProvisioningState is the state of the last write to a resource. Azure may
+// report states besides these, or none.
+type ProvisioningState string
+
+// The common provisioning states.
+const (
+	Creating  ProvisioningState = "Creating"
+	Updating  ProvisioningState = "Updating"
+	Migrating ProvisioningState = "Migrating"
+	Deleting  ProvisioningState = "Deleting"
+	Succeeded ProvisioningState = "Succeeded"
+	Failed    ProvisioningState = "Failed"
+	Canceled  ProvisioningState = "Canceled"
+)
+
+// Settled reports whether the last write is known to have ended.
+func (s ProvisioningState) Settled() bool { return s == Succeeded || s == Failed || s == Canceled }

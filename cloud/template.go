@@ -1,0 +1,209 @@
+package cloud
+
+import "encoding/json"
+
+// Template describes a VM. Every pool kind and package machine use it, and each
+// refuses the fields that it cannot honour. A field left unset is left to Azure.
+type Template struct {
+	// Size is a VM size, such as Standard_D4s_v5.
+	Size string `json:"size"`
+	// FallbackSizes are tried in order when Size has no capacity or quota.
+	FallbackSizes []string `json:"fallbackSizes,omitempty"`
+	// Image is publisher:offer:sku:version, or the ID of a managed image or of a
+	// private, shared or community gallery image.
+	Image Image `json:"image,omitempty"`
+	// Plan is the purchase plan that some marketplace images need.
+	Plan *ImagePlan `json:"plan,omitempty"`
+	// OS is Linux, the default, or Windows.
+	OS OS `json:"os,omitempty"`
+
+	// ComputerNamePrefix starts each host name.
+	ComputerNamePrefix string `json:"computerNamePrefix,omitempty"`
+	AdminUser          string `json:"adminUser,omitempty"`
+	// AdminPassword is for Windows. Linux VMs have passwords turned off.
+	AdminPassword Secret   `json:"adminPassword,omitempty"`
+	SSHPublicKeys []string `json:"sshPublicKeys,omitempty"`
+
+	// CustomData is bootstrap data for cloud-init or Ignition, not base64-encoded.
+	CustomData Secret `json:"customData,omitempty"`
+	// UserData is bootstrap data that the instance metadata service serves, not
+	// base64-encoded.
+	UserData Secret `json:"userData,omitempty"`
+	// BootstrapRevision stands in for the bootstrap data: changing it replaces
+	// nodes, and changing only the data does not.
+	BootstrapRevision string `json:"bootstrapRevision,omitempty"`
+
+	OSDisk    OSDisk     `json:"osDisk,omitzero"`
+	DataDisks []DataDisk `json:"dataDisks,omitempty"`
+	// UltraSSD lets the VM attach Ultra disks.
+	UltraSSD bool `json:"ultraSSD,omitempty"`
+
+	SubnetID                    ID   `json:"subnetID,omitempty"`
+	SecurityGroupID             ID   `json:"securityGroupID,omitempty"`
+	ApplicationSecurityGroupIDs []ID `json:"applicationSecurityGroupIDs,omitempty"`
+	// BackendPoolIDs are backend address pools of public or internal load balancers.
+	BackendPoolIDs []ID `json:"backendPoolIDs,omitempty"`
+	// InboundNATRuleID can serve one VM only, so pools refuse it.
+	InboundNATRuleID ID `json:"inboundNATRuleID,omitempty"`
+	// PublicIP gives each VM a public address of its own.
+	PublicIP              bool `json:"publicIP,omitempty"`
+	IPForwarding          bool `json:"ipForwarding,omitempty"`
+	AcceleratedNetworking bool `json:"acceleratedNetworking,omitempty"`
+
+	// AvailabilitySetID is the caller's own availability set, for VMs with no zone.
+	AvailabilitySetID ID `json:"availabilitySetID,omitempty"`
+
+	Identity Identity `json:"identity,omitzero"`
+	Security Security `json:"security,omitzero"`
+	// Spot makes spot VMs. An empty object means delete on eviction, no price cap.
+	Spot            *Spot           `json:"spot,omitempty"`
+	BootDiagnostics BootDiagnostics `json:"bootDiagnostics,omitzero"`
+
+	Tags Tags `json:"tags,omitempty"`
+	// Overrides set ARM fields that the template lacks, in order.
+	Overrides []Override `json:"overrides,omitempty"`
+}
+
+// OS is an operating system family.
+type OS string
+
+// The operating systems.
+const (
+	Linux   OS = "Linux"
+	Windows OS = "Windows"
+)
+
+// ImagePlan is a marketplace purchase plan.
+type ImagePlan struct {
+	Publisher string `json:"publisher"`
+	Product   string `json:"product"`
+	Name      string `json:"name"`
+}
+
+// OSDisk describes the disk that a VM boots from.
+type OSDisk struct {
+	SizeGB int32 `json:"sizeGB,omitempty"`
+	// Type is a storage account type, such as Premium_LRS.
+	Type    string  `json:"type,omitempty"`
+	Caching Caching `json:"caching,omitempty"`
+	// Ephemeral keeps the disk on the host, in that place.
+	Ephemeral       Placement `json:"ephemeral,omitempty"`
+	EncryptionSetID ID        `json:"encryptionSetID,omitempty"`
+}
+
+// DataDisk describes an empty disk that is made and deleted with its VM.
+type DataDisk struct {
+	LUN    int32 `json:"lun"`
+	SizeGB int32 `json:"sizeGB"`
+	// Type is a storage account type, such as Premium_LRS.
+	Type            string  `json:"type,omitempty"`
+	Caching         Caching `json:"caching,omitempty"`
+	EncryptionSetID ID      `json:"encryptionSetID,omitempty"`
+}
+
+// Caching is a disk's host caching mode.
+type Caching string
+
+// The caching modes.
+const (
+	CachingNone      Caching = "None"
+	CachingReadOnly  Caching = "ReadOnly"
+	CachingReadWrite Caching = "ReadWrite"
+)
+
+// Placement is where on its host an ephemeral OS disk lives.
+type Placement string
+
+// The placements.
+const (
+	CacheDisk    Placement = "CacheDisk"
+	ResourceDisk Placement = "ResourceDisk"
+	NVMeDisk     Placement = "NvmeDisk"
+)
+
+// Identity is the managed identities of a VM.
+type Identity struct {
+	SystemAssigned  bool `json:"systemAssigned,omitempty"`
+	UserAssignedIDs []ID `json:"userAssignedIDs,omitempty"`
+}
+
+// Security is a VM's security profile.
+type Security struct {
+	Type             SecurityType `json:"type,omitempty"`
+	SecureBoot       bool         `json:"secureBoot,omitempty"`
+	VTPM             bool         `json:"vTPM,omitempty"`
+	EncryptionAtHost bool         `json:"encryptionAtHost,omitempty"`
+	// DiskEncryption is what a confidential VM encrypts: VMGuestStateOnly,
+	// DiskWithVMGuestState or NonPersistedTPM.
+	DiskEncryption string `json:"diskEncryption,omitempty"`
+}
+
+// SecurityType is a class of protected VM.
+type SecurityType string
+
+// The security types.
+const (
+	TrustedLaunch  SecurityType = "TrustedLaunch"
+	ConfidentialVM SecurityType = "ConfidentialVM"
+)
+
+// Spot describes spot VMs.
+type Spot struct {
+	// EvictionPolicy is Delete, the default, or Deallocate.
+	EvictionPolicy EvictionPolicy `json:"evictionPolicy,omitempty"`
+	// MaxPrice is a decimal number of US dollars an hour. Unset means no cap.
+	MaxPrice string `json:"maxPrice,omitempty"`
+	// FallbackToRegular allows a regular VM when no spot VM can be had.
+	FallbackToRegular bool `json:"fallbackToRegular,omitempty"`
+}
+
+// EvictionPolicy is what happens to an evicted spot VM.
+type EvictionPolicy string
+
+// The eviction policies.
+const (
+	EvictDelete     EvictionPolicy = "Delete"
+	EvictDeallocate EvictionPolicy = "Deallocate"
+)
+
+// BootDiagnostics says where a VM's console output goes.
+type BootDiagnostics struct {
+	// Mode is Off, the default, Managed or StorageAccount.
+	Mode DiagnosticsMode `json:"mode,omitempty"`
+	// StorageURI is the blob endpoint for the mode StorageAccount.
+	StorageURI string `json:"storageURI,omitempty"`
+}
+
+// DiagnosticsMode is a place for boot diagnostics.
+type DiagnosticsMode string
+
+// The diagnostics modes.
+const (
+	DiagnosticsOff            DiagnosticsMode = "Off"
+	DiagnosticsManaged        DiagnosticsMode = "Managed"
+	DiagnosticsStorageAccount DiagnosticsMode = "StorageAccount"
+)
+
+// Override is the escape hatch: ARM fields to merge into a request.
+type Override struct {
+	// Target is unset for the scale set, VM or agent pool itself, or else NIC or
+	// PublicIP for those parts of a single VM.
+	Target OverrideTarget `json:"target,omitempty"`
+	// Patch is a JSON merge patch (RFC 7386) on the resource as ARM spells it,
+	// except that arrays of objects with a name merge by that name.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Patch json.RawMessage `json:"patch"`
+	// ReplacesNodes says that existing nodes must be replaced to take the patch.
+	ReplacesNodes bool `json:"replacesNodes,omitempty"`
+}
+
+// OverrideTarget is the resource that an override applies to.
+type OverrideTarget string
+
+// The targets besides the main resource.
+const (
+	TargetNIC      OverrideTarget = "NIC"
+	TargetPublicIP OverrideTarget = "PublicIP"
+)

@@ -1,0 +1,36 @@
+package pool
+
+import (
+	"context"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// Nodes is a pool's view of the workloads on its machines. Module kube
+// implements it for Kubernetes, and package fake for tests. A fleet with nothing
+// to drain passes [NoDrain].
+//
+// No method waits for a result, and each may be repeated. Methods are called
+// concurrently, for different nodes. Observe must show the effect of every call
+// that returned before it.
+type Nodes interface {
+	// Observe returns the Nodes of these VMs, and any other Node that carries this
+	// pool's marks. It is called on every pass, so it should read a cache. While
+	// it fails, the pool waits.
+	Observe(ctx context.Context, pool cloud.PoolRef, vms []cloud.VM) ([]cloud.Node, error)
+	// Drain takes one step toward emptying a VM's Node. The first step cordons the
+	// Node and records DrainStarted, both in one write. A VM that has no Node is
+	// drained; that answer must not come from a cache.
+	Drain(ctx context.Context, pool cloud.PoolRef, vm cloud.VM) (cloud.DrainProgress, error)
+	// Release undoes a drain and removes this pool's marks. It leaves a cordon or
+	// a mark that someone else set.
+	Release(ctx context.Context, pool cloud.PoolRef, node cloud.Node) error
+	// Forget removes a Node whose VM is gone, unless another Node has taken its name.
+	Forget(ctx context.Context, pool cloud.PoolRef, node cloud.Node) error
+}
+
+// Marker is an optional capability of [Nodes].
+type Marker interface {
+	// Mark makes this pool's marks on a Node equal to marks.
+	Mark(ctx context.Context, pool cloud.PoolRef, node cloud.Node, marks cloud.Marks) error
+}

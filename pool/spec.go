@@ -1,0 +1,146 @@
+package pool
+
+import (
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/rollout"
+)
+
+// Spec is the pool that the caller wants. It can be embedded in a CRD.
+type Spec struct {
+	// Name and Owner identify the pool within its resource group. A spec with
+	// another name or owner describes another pool.
+	Name string `json:"name"`
+	// Owner tells controllers that share a group apart. A cluster's name is typical.
+	Owner         string `json:"owner"`
+	ResourceGroup string `json:"resourceGroup"`
+	Location      string `json:"location"`
+	// Kind is Uniform, the default, Flexible, Machines or AKS. It cannot change.
+	Kind Kind `json:"kind,omitempty"`
+
+	// Replicas is the number of nodes. It is required unless an outside scaler owns
+	// the count, when it is only the size at which a scale set or agent pool starts.
+	Replicas *int32 `json:"replicas,omitempty"`
+	// ExternalScaling says that an outside scaler owns the count.
+	ExternalScaling bool `json:"externalScaling,omitempty"`
+
+	Zones []string `json:"zones,omitempty"`
+	// FaultDomains is the fault domain count of the pool's scale set or
+	// availability set.
+	FaultDomains int32 `json:"faultDomains,omitempty"`
+
+	Template cloud.Template `json:"template"`
+	// PreviousTemplate is what the pool goes back to if a rollout of Template halts.
+	PreviousTemplate *cloud.Template `json:"previousTemplate,omitempty"`
+
+	Rollout Rollout `json:"rollout,omitzero"`
+	Repair  Repair  `json:"repair,omitzero"`
+	// AKS is required for the kind AKS, and refused for the others.
+	AKS *AKS `json:"aks,omitempty"`
+
+	// Remove names nodes to drain and delete, each by VM name, Node name, provider
+	// ID or VM UID. They are replaced unless Replicas falls too.
+	Remove []string `json:"remove,omitempty"`
+	// Protect names nodes that no rollout, repair or scale-in may take.
+	Protect []string `json:"protect,omitempty"`
+
+	// Paused stops every write, to Azure and to Nodes. Status stays current.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// Kind is how a pool's nodes exist in Azure.
+type Kind string
+
+// The pool kinds.
+const (
+	// KindUniform is a Uniform scale set.
+	KindUniform Kind = "Uniform"
+	// KindFlexible is VMs made one by one inside a Flexible scale set.
+	KindFlexible Kind = "Flexible"
+	// KindMachines is VMs spread over zones, or in an availability set.
+	KindMachines Kind = "Machines"
+	// KindAKS is an agent pool, whose nodes AKS itself replaces.
+	KindAKS Kind = "AKS"
+)
+
+// Rollout says how nodes are replaced. The zero value is safe.
+type Rollout struct {
+	// MaxSurge is how many machines may exist above Replicas, pending and deleting
+	// ones included. A percentage rounds up. The default is 25%.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Schemaless
+	MaxSurge rollout.Amount `json:"maxSurge,omitempty"`
+	// MaxUnavailable is how far the ready, undrained machines may fall below
+	// Replicas. A percentage rounds down. The default is 0.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Schemaless
+	MaxUnavailable rollout.Amount `json:"maxUnavailable,omitempty"`
+	// Step makes the pool grow by a staircase: at most this many machines at a time,
+	// and the next ones only once those run.
+	Step int32 `json:"step,omitempty"`
+	// Order says which nodes go first among equals: Oldest, the default, or Newest.
+	Order rollout.Order `json:"order,omitempty"`
+
+	// Canary is how many new nodes must prove themselves before the rest are made.
+	Canary int32 `json:"canary,omitempty"`
+	// Soak is how long the canaries must stay Ready. The default is 5m.
+	Soak Duration `json:"soak,omitempty"`
+	// Retry is any text. Changing it tries a halted revision again.
+	Retry string `json:"retry,omitempty"`
+
+	// ReadyTimeout is how long a new machine has to become Ready. The default is 15m.
+	ReadyTimeout Duration `json:"readyTimeout,omitempty"`
+	// DrainTimeout is when a drain counts as blocked. The default is 15m.
+	DrainTimeout Duration `json:"drainTimeout,omitempty"`
+	// ForceAfterDrainTimeout deletes a machine whose drain is blocked, workloads and all.
+	ForceAfterDrainTimeout bool `json:"forceAfterDrainTimeout,omitempty"`
+
+	// Windows are the times at which rollouts and scale-in may begin to drain a
+	// node. None means at any time.
+	Windows []Window `json:"windows,omitempty"`
+
+	// AllowSuccessor lets a Uniform pool move to a new scale set when a field changes
+	// that Azure cannot update.
+	AllowSuccessor bool `json:"allowSuccessor,omitempty"`
+	// AcknowledgedPrincipal is Status.PrincipalID, copied here once a successor set's
+	// new system-assigned identity has its roles. Until then no old node is drained.
+	AcknowledgedPrincipal string `json:"acknowledgedPrincipal,omitempty"`
+}
+
+// Window is a recurring maintenance window.
+type Window struct {
+	// Start is a five-field cron schedule, such as "0 2 * * SAT".
+	Start    string   `json:"start"`
+	Duration Duration `json:"duration"`
+	// TimeZone is an IANA name, such as Europe/Berlin. The default is UTC.
+	TimeZone string `json:"timeZone,omitempty"`
+}
+
+// Repair says when broken nodes are replaced.
+type Repair struct {
+	// Disabled leaves nodes that stopped being Ready alone. Machines that were
+	// evicted or never started are still replaced.
+	Disabled bool `json:"disabled,omitempty"`
+	// After is how long a node may be unready. The default is 10m.
+	After Duration `json:"after,omitempty"`
+	// MaxUnhealthy is the number of unready nodes above which the cause is taken for
+	// an outage and none is repaired. A percentage rounds up. The default is 40%.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Schemaless
+	MaxUnhealthy rollout.Amount `json:"maxUnhealthy,omitempty"`
+}
+
+// AKS is the part of a spec that only an agent pool has.
+type AKS struct {
+	// Cluster is the name of the AKS cluster, in the spec's resource group.
+	Cluster string `json:"cluster"`
+
+	cloud.AgentPoolSettings `json:",inline"`
+
+	// NodeImageUpgrade is any text. Changing it moves the pool to the latest node image.
+	NodeImageUpgrade string `json:"nodeImageUpgrade,omitempty"`
+	// Abort cancels the running operation, and starts none until it is unset.
+	Abort bool `json:"abort,omitempty"`
+}
+
+// Duration is a length of time as Go spells it, such as "90s" or "1h30m".
+type Duration string
