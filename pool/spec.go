@@ -43,6 +43,8 @@ type Spec struct {
 	// Protect names nodes that no rollout, repair or scale-in may take.
 	Protect []string `json:"protect,omitempty"`
 
+	// Existing points the pool at resources that azpool did not make.
+	Existing *Existing `json:"existing,omitempty"`
 	// Paused stops every write, to Azure and to Nodes. Status stays current.
 	Paused bool `json:"paused,omitempty"`
 }
@@ -127,6 +129,15 @@ type Repair struct {
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:Schemaless
 	MaxUnhealthy rollout.Amount `json:"maxUnhealthy,omitempty"`
+}
+
+// Existing names resources to observe, or to take over.
+type Existing struct {
+	// IDs are one scale set or agent pool, or any number of single VMs.
+	IDs []cloud.ID `json:"ids"`
+	// Adopt takes them over, replacing no node. Without it the pool is only
+	// observed: Status is complete and nothing is written.
+	Adopt bool `json:"adopt,omitempty"`
 }
 
 // AKS is the part of a spec that only an agent pool has.
