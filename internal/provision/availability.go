@@ -1,0 +1,57 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// defaultFaultDomains is the most that regions offer everywhere; some offer 3.
+const defaultFaultDomains = 2
+
+// AvailabilitySet describes a pool's availability set.
+type AvailabilitySet struct {
+	Group, Location string
+	Pool            cloud.PoolRef
+	// FaultDomains defaults to 2.
+	FaultDomains int
+	// Tags go on the set beside the owner tags.
+	Tags cloud.Tags
+	Now  time.Time
+}
+
+// AvailabilitySetID derives the ID of a pool's availability set.
+func AvailabilitySetID(subscription, group string, pool cloud.PoolRef) cloud.ID {
+	return cloud.NewID(subscription, group, cloud.TypeAvailabilitySet, AvailabilitySetName(pool))
+}
+
+// EnsureAvailabilitySet returns the pool's set, making it if it is absent. A set
+// that exists is never written to, so its fault domain count may differ from the
+// request's. One with no owner tag is used as it is; another pool's is refused.
+func EnsureAvailabilitySet(ctx context.Context, backend Backend, want AvailabilitySet) (cloud.Part, error) {
+	id := AvailabilitySetID(backend.Subscription(), want.Group, want.Pool)
+	set, err := backend.GetPart(ctx, id)
+	if err == nil && !Unowned(set.Tags) && !want.Pool.Owns(set.Tags) {
+		return cloud.Part{}, NotOurs(id, want.Pool)
+	}
+	if !errors.Is(err, cloud.NotFound) {
+		return set, err
+	}
+	part := cloud.NewPart{
+		ID: id, Location: want.Location, Tags: want.Tags.With(OwnerTags(want.Pool, want.Now)),
+		FaultDomains: cmp.Or(want.FaultDomains, defaultFaultDomains),
+	}
+	if _, err := backend.CreatePart(ctx, part); err != nil {
+		return cloud.Part{}, err
+	}
+	return cloud.Part{ID: id, Location: part.Location, Tags: part.Tags, FaultDomains: part.FaultDomains}, nil
+}
+
+// RemoveAvailabilitySet deletes the pool's set if it carries our tags and is empty.
+func RemoveAvailabilitySet(ctx context.Context, backend Backend, group string, pool cloud.PoolRef) (Outcome, error) {
+	id := AvailabilitySetID(backend.Subscription(), group, pool)
+	return RemovePart(ctx, backend, id, func(set cloud.Part) bool { return pool.Owns(set.Tags) })
+}

@@ -1,0 +1,135 @@
+// Package provision makes and removes what one VM consists of. It is the core
+// that packages machine, vmo and pool share. It validates nothing, keeps no
+// state and never waits.
+package provision
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/names"
+)
+
+// Backend is what a machine needs of a cloud.
+type Backend interface {
+	cloud.Cloud
+	cloud.Machines
+	cloud.Parts
+}
+
+// The tags that this package writes or reads.
+const (
+	// TagMachine is the name of the VM that a part was made for.
+	TagMachine = cloud.TagPrefix + "machine"
+	// TagCreated is a creation time in RFC 3339. NICs, public IPs, availability
+	// sets and sets without a VM profile show none of their own.
+	TagCreated = cloud.TagPrefix + "created"
+	// TagAdopted marks a disk of ours whose name we did not derive. Its value is
+	// the disk's own name, so that a copy of the disk does not count as ours.
+	TagAdopted = cloud.TagPrefix + "adopted"
+	// tagFit is a hash of the request for a NIC or public IP, most of which a read
+	// does not show.
+	tagFit = cloud.TagPrefix + "fit"
+)
+
+const (
+	maxPublicIPName        = 63
+	maxAvailabilitySetName = 80
+)
+
+var diskNamePattern = regexp.MustCompile(`(?i)^(.+)-(?:os|data-[0-9]{1,2})$`)
+
+// NICName is the name of a VM's NIC.
+func NICName(vm string) string { return vm + "-nic" }
+
+// PublicIPName is the name of a VM's public IP.
+func PublicIPName(vm string) string {
+	if name := vm + "-ip"; len(name) <= maxPublicIPName {
+		return name
+	}
+	// Names match in any case, so the hash must not depend on it.
+	return names.Shorten(strings.ToLower(vm)+"-ip", maxPublicIPName)
+}
+
+// AvailabilitySetName is <owner>_<pool>-as, without the owner if the pool's name
+// starts with it.
+func AvailabilitySetName(pool cloud.PoolRef) string {
+	name := pool.Pool + "-as"
+	if !strings.HasPrefix(pool.Pool, pool.Owner) {
+		name = pool.Owner + "_" + name
+	}
+	return names.Fit(name, "_.", maxAvailabilitySetName)
+}
+
+// dnsLabel must be unique among all of Azure's customers in a region.
+func dnsLabel(vm cloud.ID) string {
+	stem := names.Fit(strings.ToLower(vm.Name()), "", 47)
+	if stem[0] < 'a' {
+		stem = "vm-" + stem
+	}
+	return stem + "-" + names.Hash(12, vm.Key())
+}
+
+// IDs are the derived IDs of a machine.
+type IDs struct {
+	VM, NIC cloud.ID
+	// PublicIP is set even if the template asks for none: an earlier one may have.
+	PublicIP cloud.ID
+	// Disks has the OS disk first, unless that is ephemeral.
+	Disks []cloud.ID
+}
+
+// PartIDs derives the IDs of the machine with that name.
+func PartIDs(subscription, group, name string, t cloud.Template) IDs {
+	ids := IDs{
+		VM:       cloud.NewID(subscription, group, cloud.TypeVM, name),
+		NIC:      cloud.NewID(subscription, group, cloud.TypeNIC, NICName(name)),
+		PublicIP: cloud.NewID(subscription, group, cloud.TypePublicIP, PublicIPName(name)),
+	}
+	if t.OSDisk.Ephemeral == "" {
+		ids.Disks = append(ids.Disks, cloud.NewID(subscription, group, cloud.TypeDisk, cloud.OSDiskName(name)))
+	}
+	for _, disk := range t.DataDisks {
+		ids.Disks = append(ids.Disks, cloud.NewID(subscription, group, cloud.TypeDisk, cloud.DataDiskName(name, disk.LUN)))
+	}
+	return ids
+}
+
+// Parts lists all but the VM, in an order in which they can be deleted.
+func (ids IDs) Parts() []cloud.ID { return append([]cloud.ID{ids.NIC, ids.PublicIP}, ids.Disks...) }
+
+// MachineOfDisk returns the name of the VM from which a disk's name derives. It
+// returns false for any other name, and for a disk whose tags were copied from
+// another machine's.
+func MachineOfDisk(disk cloud.Part) (string, bool) {
+	match := diskNamePattern.FindStringSubmatch(disk.ID.Name())
+	if match == nil {
+		return "", false
+	}
+	tagged, ok := disk.Tags.Lookup(TagMachine)
+	return match[1], !ok || strings.EqualFold(tagged, match[1])
+}
+
+// Adopted reports whether a disk names itself in [TagAdopted].
+func Adopted(disk cloud.Part) bool {
+	return strings.EqualFold(disk.Tags.Get(TagAdopted), disk.ID.Name())
+}
+
+// Unowned reports whether tags name no owner at all.
+func Unowned(tags cloud.Tags) bool { return tags.Get(cloud.TagOwner) == "" }
+
+// OwnerTags returns the tags that say whose a resource is and when it was made.
+func OwnerTags(pool cloud.PoolRef, now time.Time) cloud.Tags {
+	return pool.Tags().With(cloud.Tags{TagCreated: now.UTC().Format(time.RFC3339)})
+}
+
+// CreatedAt returns the time that Azure shows, else the one in tags, else zero.
+func CreatedAt(shown time.Time, tags cloud.Tags) time.Time {
+	if !shown.IsZero() {
+		return shown
+	}
+	tagged, _ := time.Parse(time.RFC3339, tags.Get(TagCreated))
+	return tagged
+}

@@ -1,0 +1,194 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/names"
+)
+
+// Request describes one machine.
+type Request struct {
+	Name, Group, Location, Zone string
+	// ComputerName defaults to Name.
+	ComputerName string
+	Pool         cloud.PoolRef
+	ScaleSetID   cloud.ID
+	// Template's tags go on the VM and its parts, beside the owner tags.
+	Template cloud.Template
+	Now      time.Time
+
+	// Resume says that the last Start was pending, so the public IP probably
+	// exists. It only saves a request.
+	Resume bool
+	// OwnsUntagged says whether a disk that has one of the machine's derived names
+	// and no owner tag is ours. Disks may not inherit their VM's tags. Nil means no.
+	OwnsUntagged func(disk cloud.Part) bool
+}
+
+// Owns reports whether a part that has one of the machine's derived names was
+// made for it.
+func (r Request) Owns(part cloud.Part) bool {
+	if part.ID.Is(cloud.TypeDisk) && Unowned(part.Tags) {
+		return r.OwnsUntagged != nil && r.OwnsUntagged(part)
+	}
+	machine, tagged := part.Tags.Lookup(TagMachine)
+	return r.Pool.Owns(part.Tags) && (!tagged || strings.EqualFold(machine, r.Name))
+}
+
+// Start makes the public IP, if any, and the NIC, and returns the operation that
+// creates the VM. It may be repeated after any failure: it reuses our leftovers
+// that fit the request and clears away those that do not.
+//
+// A Conflict has the code PreconditionFailed only if the VM's name is taken, by
+// us or by anyone. See also [CodePending] and [CodeNotOurs].
+func Start(ctx context.Context, backend Backend, r Request) (cloud.Operation, error) {
+	s := starter{backend, r, PartIDs(backend.Subscription(), r.Group, r.Name, r.Template)}
+	t := r.Template
+	t.Tags = t.Tags.With(OwnerTags(r.Pool, r.Now)).With(cloud.Tags{TagMachine: r.Name})
+
+	nic := cloud.NewPart{ID: s.ids.NIC, Location: r.Location, Template: t}
+	if t.PublicIP {
+		nic.PublicIP = s.ids.PublicIP
+		ip := cloud.NewPart{ID: s.ids.PublicIP, Location: r.Location, Template: t, Zone: r.Zone, DNSLabel: dnsLabel(s.ids.VM)}
+		if err := s.ensure(ctx, ip, r.Resume); err != nil {
+			return "", err
+		}
+	}
+	if err := s.ensure(ctx, nic, false); err != nil {
+		return "", err
+	}
+
+	vm := cloud.NewVM{
+		ID: s.ids.VM, Location: r.Location, Zone: r.Zone, ComputerName: r.ComputerName,
+		NIC: s.ids.NIC, ScaleSetID: r.ScaleSetID, Template: t,
+	}
+	if vm.ComputerName == "" {
+		vm.ComputerName = r.Name
+	}
+	op, err := backend.CreateVM(ctx, vm)
+	if !IsTaken(err) && (errors.Is(err, cloud.Conflict) || errors.Is(err, cloud.Invalid)) {
+		// Azure refuses to make a disk over one that an earlier attempt left.
+		if blocked := s.clear(ctx, s.ids.Disks); blocked != nil {
+			return "", blocked
+		}
+	}
+	return op, err
+}
+
+type starter struct {
+	backend Backend
+	Request
+	ids IDs
+}
+
+// ensure returns nil once the NIC or public IP is ready for use.
+func (s starter) ensure(ctx context.Context, want cloud.NewPart, readFirst bool) error {
+	want.Tags = want.Template.Tags.With(cloud.Tags{tagFit: fit(want)})
+	if readFirst {
+		if found, err := s.reuse(ctx, want); found || err != nil {
+			return err
+		}
+	}
+	op, err := s.backend.CreatePart(ctx, want)
+	if IsTaken(err) {
+		if found, err := s.reuse(ctx, want); found || err != nil {
+			return err
+		}
+		return pending(want.ID, "a leftover of that name has only just gone", PartDelay)
+	}
+	if err != nil || op == "" {
+		return err
+	}
+	progress, err := s.backend.Poll(ctx, op)
+	switch {
+	case err != nil || !progress.Done: // The next Start reads the part itself.
+		return pending(want.ID, "it is being made", PartDelay)
+	case progress.Failure != nil:
+		return progress.Failure
+	}
+	return nil
+}
+
+func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err error) {
+	part, err := s.backend.GetPart(ctx, want.ID)
+	switch {
+	case errors.Is(err, cloud.NotFound):
+		return false, nil
+	case err != nil:
+		return false, err
+	case slices.ContainsFunc(part.UsedBy, s.ids.VM.Equal):
+		return true, taken(s.ids.VM)
+	case s.Owns(part) && fits(part, want) && part.Provisioning == cloud.Succeeded:
+		return true, nil
+	case s.Owns(part) && !part.Provisioning.Settled():
+		return true, pending(want.ID, "a write to it is running", PartDelay)
+	}
+
+	// The part is in the way, unless a VM made from an earlier request has it.
+	if _, err := s.backend.GetVM(ctx, s.ids.VM); err == nil {
+		return true, taken(s.ids.VM)
+	} else if !errors.Is(err, cloud.NotFound) {
+		return true, err
+	}
+	if !s.Owns(part) {
+		return true, NotOurs(part.ID, s.Pool)
+	}
+	blockers := []cloud.ID{s.ids.NIC}
+	if part.ID.Is(cloud.TypePublicIP) {
+		blockers = append(blockers, s.ids.PublicIP)
+	}
+	if err := s.clear(ctx, blockers); err != nil {
+		return true, err
+	}
+	return true, pending(want.ID, "a leftover of that name has only just gone", PartDelay)
+}
+
+// clear deletes leftovers. It returns nil only if there were none.
+func (s starter) clear(ctx context.Context, ids []cloud.ID) error {
+	var waiting error
+	for _, id := range ids {
+		outcome, err := RemovePart(ctx, s.backend, id, s.Owns)
+		switch {
+		case err != nil:
+			return err
+		case outcome == Foreign:
+			return NotOurs(id, s.Pool)
+		case outcome == InUse && waiting == nil:
+			return conflict(id, "PartInUse", "a leftover of that name is in use", ReservedDelay)
+		case outcome != Gone && waiting == nil:
+			waiting = pending(id, "a leftover of that name is "+string(outcome), outcome.Delay())
+		}
+	}
+	return waiting
+}
+
+func fits(part cloud.Part, want cloud.NewPart) bool {
+	if part.ID.Is(cloud.TypeNIC) && (len(part.UsedBy) > 0 || !part.SubnetID.Equal(want.Template.SubnetID)) {
+		return false
+	}
+	return part.Tags.Get(tagFit) == want.Tags[tagFit]
+}
+
+// fit hashes what a NIC or public IP is made from.
+func fit(part cloud.NewPart) string {
+	t, target := part.Template, cloud.TargetPublicIP
+	fields := []string{part.Location, part.Zone}
+	if part.ID.Is(cloud.TypeNIC) {
+		target = cloud.TargetNIC
+		fields = append(fields, strings.ToLower(fmt.Sprintf("%q %q %q %q %q %t %t %t",
+			t.SubnetID, t.SecurityGroupID, t.ApplicationSecurityGroupIDs, t.BackendPoolIDs, t.InboundNATRuleID,
+			t.PublicIP, t.IPForwarding, t.AcceleratedNetworking)))
+	}
+	for _, override := range t.Overrides {
+		if override.Target == target {
+			fields = append(fields, string(override.Patch))
+		}
+	}
+	return names.Hash(12, fields...)
+}
