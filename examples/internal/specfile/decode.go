@@ -1,0 +1,236 @@
+package specfile
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// decoder fills Go values from YAML nodes and gathers the faults.
+type decoder struct {
+	faults []Fault
+	// lines holds the line of each field, and unread the fields that have a fault.
+	lines  map[string]int
+	unread map[string]bool
+	// afterSecret is set once a key could be part of a secret whose quotes or
+	// indentation went wrong.
+	afterSecret bool
+}
+
+func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
+	d.faults = append(d.faults, Fault{Line: n.Line, Field: path, Cause: fmt.Sprintf(format, args...)})
+}
+
+func (d *decoder) refuse(n *yaml.Node, path, cause string) {
+	d.fail(n, path, "%s", cause)
+	d.unread[path] = true
+}
+
+func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
+	n = resolve(n)
+	if d.lines[path] == 0 {
+		d.lines[path] = n.Line
+	}
+	d.afterSecret = d.afterSecret || out.Type() == reflect.TypeFor[cloud.Secret]()
+	switch kind := out.Kind(); {
+	case isNull(n):
+		if cause := nullFault(out.Type()); cause != "" {
+			d.refuse(n, path, cause)
+		}
+	case out.Type() == reflect.TypeFor[json.RawMessage]():
+		out.SetBytes(d.appendJSON(nil, n, path))
+	case kind == reflect.Pointer:
+		out.Set(reflect.New(out.Type().Elem()))
+		d.decode(n, out.Elem(), path)
+	case kind == reflect.Slice && n.Kind == yaml.SequenceNode:
+		d.decodeList(n, out, path)
+	case kind == reflect.Slice:
+		d.refuse(n, path, "must be a list, such as [a, b]")
+	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
+		d.decodeStruct(n, out, path)
+	case kind == reflect.Map && n.Kind == yaml.MappingNode:
+		d.decodeMap(n, out, path)
+	case kind == reflect.Struct || kind == reflect.Map:
+		d.refuse(n, path, "must be an object, such as {} or {key: value}")
+	case n.Kind != yaml.ScalarNode:
+		d.refuse(n, path, "must be a single value; put text that starts with { or [ in quotes")
+	default:
+		if cause := setScalar(out, n.Value); cause != "" {
+			d.refuse(n, path, cause)
+		}
+	}
+}
+
+// nullFault says why a key of that type may not be left without a value. It may
+// where an empty value and an absent one are the same thing.
+func nullFault(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[*cloud.Spot]():
+		return "has no value; write {} for spot VMs with the defaults, or remove the key for regular VMs"
+	case kind == reflect.Slice, kind == reflect.Map, kind == reflect.Struct:
+		return ""
+	case kind == reflect.String:
+		return `has no value; give one, write "" for empty text, or remove it`
+	}
+	return "has no value; give one or remove the key"
+}
+
+func (d *decoder) decodeList(n *yaml.Node, out reflect.Value, path string) {
+	if len(n.Content) > 0 {
+		out.Set(reflect.MakeSlice(out.Type(), len(n.Content), len(n.Content)))
+	}
+	for i, item := range n.Content {
+		if itemPath := fmt.Sprintf("%s[%d]", path, i); isNull(resolve(item)) {
+			d.refuse(item, itemPath, "is an empty item; give a value or remove it")
+		} else {
+			d.decode(item, out.Index(i), itemPath)
+		}
+	}
+}
+
+func (d *decoder) decodeMap(n *yaml.Node, out reflect.Value, path string) {
+	identity := exactly
+	if out.Type() == reflect.TypeFor[cloud.Tags]() {
+		identity = strings.ToLower
+	}
+	for _, e := range d.entries(n, path, identity) {
+		if out.IsNil() {
+			out.Set(reflect.MakeMap(out.Type()))
+		}
+		value := reflect.New(out.Type().Elem()).Elem()
+		d.decode(e.value, value, fmt.Sprintf("%s[%.64q]", path, e.key.Value))
+		out.SetMapIndex(reflect.ValueOf(e.key.Value), value)
+	}
+}
+
+func (d *decoder) decodeStruct(n *yaml.Node, out reflect.Value, path string) {
+	fields := fieldsOf(out.Type())
+	for _, e := range d.entries(n, path, strings.ToLower) {
+		if f, ok := fields.named(e.key.Value); ok {
+			d.lines[join(path, f.name)] = e.key.Line
+			d.decode(e.value, out.FieldByIndex(f.index), join(path, f.name))
+		} else {
+			d.unknownKey(e.key, fields, path)
+		}
+	}
+}
+
+func (d *decoder) unknownKey(key *yaml.Node, fields fieldList, path string) {
+	if near := fields.nearest(key.Value); near != "" {
+		d.fail(key, path, "unknown key %q; did you mean %s?", key.Value, near)
+		d.unread[join(path, near)] = true
+	} else if home := homeOf(key.Value); home != "" {
+		d.fail(key, path, "unknown key %q; did you mean %s?", key.Value, home)
+	} else {
+		d.fail(key, path, "unknown key%s; the keys here are %s", d.quote(key), strings.Join(fields.names(), ", "))
+	}
+}
+
+// quote spells a key for a message, after a space, unless it may be secret.
+func (d *decoder) quote(key *yaml.Node) string {
+	if d.afterSecret {
+		return ""
+	}
+	return fmt.Sprintf(" %.64q", key.Value)
+}
+
+type entry struct{ key, value *yaml.Node }
+
+// entries returns a mapping's own entries, then those that it merges in with <<
+// and does not override. Keys with the same identity are the same key.
+func (d *decoder) entries(n *yaml.Node, path string, identity func(string) string) []entry {
+	var own, merged []entry
+	seen := map[string]int{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key, value := resolve(n.Content[i]), resolve(n.Content[i+1])
+		first, repeated := seen[identity(key.Value)]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			d.fail(key, path, "a key must be plain text")
+			continue
+		case repeated:
+			d.fail(key, path, "this key is already set on line %d", first)
+			continue
+		case key.ShortTag() == "!!merge":
+			merged = d.mergedEntries(value, path, identity)
+		default:
+			own = append(own, entry{key, value})
+		}
+		seen[identity(key.Value)] = key.Line
+	}
+	for _, e := range merged {
+		if _, overridden := seen[identity(e.key.Value)]; !overridden {
+			seen[identity(e.key.Value)] = e.key.Line
+			own = append(own, e)
+		}
+	}
+	return own
+}
+
+func (d *decoder) mergedEntries(n *yaml.Node, path string, identity func(string) string) []entry {
+	sources := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		sources = n.Content
+	}
+	var merged []entry
+	for _, source := range sources {
+		if source = resolve(source); source.Kind == yaml.MappingNode {
+			merged = append(merged, d.entries(source, path, identity)...)
+		} else {
+			d.fail(source, path, "<< takes an object or a list of objects")
+		}
+	}
+	return merged
+}
+
+// appendJSON spells an override's patch, which has no schema, as JSON. Numbers
+// keep their digits.
+func (d *decoder) appendJSON(out []byte, n *yaml.Node, path string) []byte {
+	switch n = resolve(n); {
+	case n.Kind == yaml.MappingNode:
+		out = append(out, '{')
+		for i, e := range d.entries(n, path, exactly) {
+			out = append(appendString(appendComma(out, i), e.key.Value), ':')
+			out = d.appendJSON(out, e.value, path)
+		}
+		return append(out, '}')
+	case n.Kind == yaml.SequenceNode:
+		out = append(out, '[')
+		for i, item := range n.Content {
+			out = d.appendJSON(appendComma(out, i), item, path)
+		}
+		return append(out, ']')
+	case isNull(n) && n.Value == "":
+		d.refuse(n, path, "a key has no value; write null to remove that field from the request")
+		fallthrough
+	case isNull(n):
+		return append(out, "null"...)
+	case n.ShortTag() == "!!bool", n.ShortTag() == "!!int", n.ShortTag() == "!!float":
+		if literal := strings.ToLower(n.Value); json.Valid([]byte(literal)) {
+			return append(out, literal...)
+		}
+		d.refuse(n, path, "a number must be written as JSON would; put it in quotes if it is text")
+	}
+	return appendString(out, n.Value)
+}
+
+func appendComma(out []byte, index int) []byte {
+	if index > 0 {
+		return append(out, ',')
+	}
+	return out
+}
+
+func appendString(out []byte, text string) []byte {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	return append(out, quoted...)
+}
+
+func exactly(key string) string { return key }
+
+func join(path, name string) string { return strings.TrimPrefix(path+"."+name, ".") }

@@ -1,0 +1,135 @@
+package specfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits on a file. They hold with its aliases expanded too.
+const (
+	maxBytes  = 1 << 20
+	maxDepth  = 32
+	maxValues = 50_000
+)
+
+// parse returns the one mapping in a file that is within the limits.
+func parse(r io.Reader) (*yaml.Node, *Fault) {
+	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
+	if err != nil {
+		return nil, &Fault{Cause: err.Error()}
+	}
+	if len(data) > maxBytes {
+		return nil, &Fault{Cause: "the file is larger than 1 MiB"}
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return nil, &Fault{Cause: err.Error()}
+	}
+	documents := yaml.NewDecoder(bytes.NewReader(respellJSON(data)))
+	var root *yaml.Node
+	for {
+		var doc yaml.Node
+		err := documents.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, &Fault{Cause: "the file holds no spec"}
+		case errors.Is(err, io.EOF):
+			return root, new(extent).add(root, 1)
+		case err != nil:
+			return nil, syntaxFault(err)
+		case isNull(doc.Content[0]):
+		case root != nil:
+			return nil, &Fault{Line: doc.Line, Cause: "a second document starts here; keep one spec in a file"}
+		case doc.Content[0].Kind != yaml.MappingNode:
+			return nil, &Fault{Line: doc.Content[0].Line, Cause: "a spec is an object with keys such as name and template"}
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// respellJSON rewrites the strings of a JSON text with escapes that the YAML
+// library knows, which \/ and surrogate pairs are not. Lines stay where they are.
+func respellJSON(data []byte) []byte {
+	if !json.Valid(data) || !utf8.Valid(data) {
+		return data
+	}
+	return jsonString.ReplaceAllFunc(data, func(literal []byte) []byte {
+		var text string
+		_ = json.Unmarshal(literal, &text) // The whole text is valid.
+		return strconv.AppendQuote(nil, text)
+	})
+}
+
+func syntaxFault(err error) *Fault {
+	fault := Fault{Cause: strings.TrimPrefix(err.Error(), "yaml: ")}
+	if _, err := fmt.Sscanf(fault.Cause, "line %d:", &fault.Line); err == nil {
+		_, fault.Cause, _ = strings.Cut(fault.Cause, ": ")
+	}
+	switch {
+	case strings.Contains(fault.Cause, "unknown anchor"):
+		// The library would quote the name, which may be a password that starts with *.
+		fault.Cause = "an alias has no anchor; put a value that starts with * in quotes"
+	case strings.Contains(fault.Cause, "UTF-8"), strings.Contains(fault.Cause, "control characters"):
+		fault.Cause += "; save the file as UTF-8"
+	case strings.Contains(fault.Cause, "cannot start any token"):
+		fault.Cause += "; indent with spaces, not tabs, and put a value that starts with @, % or ` in quotes"
+	}
+	fault.Cause = "not valid YAML or JSON: " + fault.Cause
+	return &fault
+}
+
+// extent is the size of a document with its aliases expanded.
+type extent struct{ values, bytes int }
+
+func (e *extent) add(n *yaml.Node, depth int) *Fault {
+	line := n.Line
+	n = resolve(n)
+	e.values++
+	e.bytes += len(n.Value)
+	switch {
+	case depth > maxDepth:
+		return &Fault{Line: line, Cause: fmt.Sprintf("values are nested more than %d deep", maxDepth)}
+	case e.values > maxValues:
+		return &Fault{Line: line, Cause: fmt.Sprintf("there are more than %d keys and values, aliases included", maxValues)}
+	case e.bytes > maxBytes:
+		return &Fault{Line: line, Cause: "the spec is larger than 1 MiB with its aliases expanded"}
+	case n.Style&yaml.TaggedStyle != 0 && !isCoreTag(n.ShortTag()):
+		return &Fault{Line: line, Cause: "YAML tags are not supported; put a value that starts with ! in quotes"}
+	}
+	for _, child := range n.Content {
+		if fault := e.add(child, depth+1); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+func isCoreTag(tag string) bool {
+	switch tag {
+	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!merge":
+		return true
+	}
+	return false
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }

@@ -1,0 +1,221 @@
+package specfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/pool"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func sample(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("../../specs", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func samples(t testing.TB) []string {
+	t.Helper()
+	paths, err := filepath.Glob("../../specs/*.yaml")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found %d samples: %v", len(paths), err)
+	}
+	for i, path := range paths {
+		paths[i] = sample(t, filepath.Base(path))
+	}
+	return paths
+}
+
+func mustRead(t testing.TB, text string) pool.Spec {
+	t.Helper()
+	spec, err := Read("f", strings.NewReader(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func edit(t testing.TB, text, old, replacement string) string {
+	t.Helper()
+	if !strings.Contains(text, old) {
+		t.Fatalf("the sample lacks %q", old)
+	}
+	return strings.Replace(text, old, replacement, 1)
+}
+
+func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
+	clean := sample(t, "machines.yaml")
+	want := mustRead(t, clean)
+	if *want.Replicas != 6 || want.Template.CustomData != "#cloud-config\npackages: [containerd]\n" || want.Template.DataDisks[0].SizeGB != 256 {
+		t.Fatalf("the clean file was misread: %+v", want)
+	}
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
+		return text
+	}
+	compact, _ := json.Marshal(want)
+	tabbed, _ := json.MarshalIndent(want, "", "\t")
+	for name, text := range map[string]string{
+		"BOM":             "\ufeff" + clean,
+		"UTF-16LE":        utf16(unicode.LittleEndian),
+		"UTF-16BE":        utf16(unicode.BigEndian),
+		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
+		"markers":         "---\n" + clean + "---\n",
+		"key case":        edit(t, clean, "subnetID", "SubnetId"),
+		"enum case":       edit(t, clean, "kind: Machines", "kind: machines"),
+		"region name":     edit(t, clean, "westeurope", "West Europe"),
+		"quoted count":    edit(t, clean, "replicas: 6", `replicas: "6"`),
+		"float count":     edit(t, clean, "replicas: 6", "replicas: 6.0"),
+		"leading zero":    edit(t, clean, "sizeGB: 64", "sizeGB: 064"),
+		"numeric zones":   edit(t, clean, `["1", "2", "3"]`, "[1, 2, 3]"),
+		"empty sections":  clean + "repair:\nremove:\npaused: No\n",
+		"JSON":            string(compact),
+		"JSON with tabs":  string(tabbed),
+		"escaped slashes": strings.ReplaceAll(string(compact), "/", `\/`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			if diff := cmp.Diff(want, mustRead(t, text)); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestValuesKeepTheirMeaning(t *testing.T) {
+	aks := mustRead(t, edit(t, sample(t, "aks.yaml"), `"1.33"`, "1.30"))
+	if got := aks.AKS.KubernetesVersion; got != "1.30" {
+		t.Errorf("kubernetesVersion = %s, want 1.30", got)
+	}
+	spec := mustRead(t, edit(t, sample(t, "uniform.yaml"), "template:\n", `template: &now
+  spot: {}
+  tags: {Cost: 1.10, since: 2026-01-02, pci: no}
+  overrides:
+    - patch: {properties: {a: 1.50, b: "2", c: null, d: [True, 2026-01-02]}}
+`)+"previousTemplate:\n  <<: *now\n  size: Standard_D2s_v5\n")
+	previous := spec.Template
+	previous.Size = "Standard_D2s_v5"
+	if diff := cmp.Diff(
+		[]any{&cloud.Spot{}, cloud.Tags{"Cost": "1.10", "since": "2026-01-02", "pci": "no"},
+			`{"properties":{"a":1.50,"b":"2","c":null,"d":[true,"2026-01-02"]}}`, &previous},
+		[]any{spec.Template.Spot, spec.Template.Tags, string(spec.Template.Overrides[0].Patch), spec.PreviousTemplate},
+	); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestFaultsNameTheirLineAndCause(t *testing.T) {
+	clean := sample(t, "uniform.yaml")
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := range 12 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
+	}
+	for name, test := range map[string]struct{ text, want string }{
+		"bare spot":      {edit(t, clean, "template:\n", "template:\n  spot:\n"), "f:10: template.spot: has no value; write {}"},
+		"null spot":      {edit(t, clean, "template:\n", "template:\n  spot: null\n"), "f:10: template.spot: has no value"},
+		"boolean spot":   {edit(t, clean, "template:\n", "template:\n  spot: false\n"), "f:10: template.spot: must be an object"},
+		"bare replicas":  {edit(t, clean, "replicas: 12", "replicas:"), "f:7: replicas: has no value"},
+		"fraction":       {edit(t, clean, "replicas: 12", "replicas: 1.000"), "f:7: replicas: must be a whole number"},
+		"overflow":       {edit(t, clean, "replicas: 12", "replicas: 4294967299"), "f:7: replicas: is out of range"},
+		"typo":           {edit(t, clean, "replicas", "replica"), `f:7: unknown key "replica"; did you mean replicas?`},
+		"snake case":     {edit(t, clean, "maxSurge", "max_surge"), `f:17: rollout: unknown key "max_surge"; did you mean maxSurge?`},
+		"misplaced":      {clean + "canary: 1\n", `f:19: unknown key "canary"; did you mean rollout.canary?`},
+		"stranger":       {clean + "apiVersion: v1\n", `f:19: unknown key "apiVersion"; the keys here are name, owner`},
+		"duplicate":      {clean + "Replicas: 1\n", "f:19: this key is already set on line 7"},
+		"duplicate tag":  {edit(t, clean, "template:\n", "template:\n  tags: {a: b, A: c}\n"), "f:10: template.tags: this key is already set"},
+		"zones as text":  {edit(t, clean, `["1", "2", "3"]`, "1,2,3"), "f:8: zones: must be a list"},
+		"two documents":  {clean + "---\n" + clean, "f:19: a second document"},
+		"empty":          {"# nothing\n", "f: the file holds no spec"},
+		"list":           {"- name: a\n", "f:1: a spec is an object"},
+		"tab":            {"template:\n\tsize: a\n", "f:2: not valid YAML or JSON"},
+		"Latin-1":        {"name: caf\xe9\n", "f: not valid YAML or JSON"},
+		"too large":      {clean + strings.Repeat("#", maxBytes), "f: the file is larger than 1 MiB"},
+		"too deep":       {"name: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), "f:1: values are nested more than 32 deep"},
+		"cycle":          {"name: &a [*a]", "f:1: values are nested more than 32 deep"},
+		"alias bomb":     {bomb, "f:1: there are more than 50000 keys and values"},
+		"repeated text":  {"a: &a " + strings.Repeat("x", maxBytes/2) + "\nb: [*a, *a]", "f:2: the spec is larger than 1 MiB"},
+		"invalid amount": {edit(t, clean, "25%", "250%"), "f:17: rollout.maxSurge: "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Read("f", strings.NewReader(test.text))
+			if !errors.Is(err, cloud.Invalid) || !strings.HasPrefix(err.Error(), test.want) || strings.Contains(err.Error(), "\n") {
+				t.Errorf("got %v\nwant one fault that starts with %s", err, test.want)
+			}
+		})
+	}
+}
+
+func TestAllFaultsComeAtOnce(t *testing.T) {
+	text := strings.NewReplacer("owner", "onwer", "replicas: 12", "replicas: many", "25%", "lots").Replace(sample(t, "uniform.yaml"))
+	_, err := Read("f", strings.NewReader(text))
+	faults, ok := errors.AsType[*Error](err)
+	if !ok {
+		t.Fatalf("got %v", err)
+	}
+	var lines []int
+	for _, fault := range faults.Faults {
+		lines = append(lines, fault.Line)
+	}
+	if diff := cmp.Diff([]int{3, 7, 17}, lines); diff != "" {
+		t.Errorf("%s\n%v", diff, err)
+	}
+}
+
+func TestMessagesHoldNoSecret(t *testing.T) {
+	for _, secret := range []string{
+		"*MARKER", "!MARKER", "&MARKER", "@MARKER", "[MARKER]", "{MARKER: 1}", `"MARKER`, "a: MARKER",
+		"|\n  MARKER: 1", "|\n    a\nMARKER: 1\nMARKER: 2", "MARKER\n  customData: MARKER",
+	} {
+		text := edit(t, sample(t, "uniform.yaml"), "  adminUser:", "  customData: "+secret+"\n  adminUser:")
+		if _, err := Read("f", strings.NewReader(text)); err == nil || strings.Contains(err.Error(), "MARKER") {
+			t.Errorf("customData: %s\ngives %v", secret, err)
+		}
+	}
+}
+
+func TestWrittenSpecsReadBack(t *testing.T) {
+	for _, text := range samples(t) {
+		want := mustRead(t, text)
+		want.Template.Tags = cloud.Tags{"a": "1.30", "b": "no", "c": "null", "d": "", "e": "x: #y"}
+		var file bytes.Buffer
+		if err := Write(&file, want); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, mustRead(t, file.String())); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, text := range samples(f) {
+		f.Add(text)
+	}
+	f.Add("template: &a {overrides: [{patch: {a: [1, ~]}}]}\npreviousTemplate: {<<: [*a]}")
+	f.Fuzz(func(t *testing.T, text string) {
+		spec, err := Read("f", strings.NewReader(text))
+		if err != nil {
+			if !errors.Is(err, cloud.Invalid) || err.Error() == "" {
+				t.Fatalf("unexplained refusal: %v", err)
+			}
+			return
+		}
+		if _, err := json.Marshal(spec); err != nil || spec.Validate() != nil {
+			t.Fatalf("accepted a spec that is not valid: %v, %v", err, spec.Validate())
+		}
+	})
+}

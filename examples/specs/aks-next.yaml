@@ -1,0 +1,17 @@
+# aks.yaml on the next Kubernetes version.
+name: apps
+owner: demo-cluster
+resourceGroup: demo
+location: westeurope
+kind: AKS
+replicas: 6
+zones: ["1", "2", "3"]
+template:
+  size: Standard_D4s_v5
+aks:
+  cluster: demo
+  kubernetesVersion: "1.34"
+  labels:
+    tier: apps
+  upgrade:
+    maxSurge: 33%

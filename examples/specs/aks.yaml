@@ -1,0 +1,17 @@
+# An agent pool of the AKS cluster demo.
+name: apps
+owner: demo-cluster
+resourceGroup: demo
+location: westeurope
+kind: AKS
+replicas: 6
+zones: ["1", "2", "3"]
+template:
+  size: Standard_D4s_v5
+aks:
+  cluster: demo
+  kubernetesVersion: "1.33"
+  labels:
+    tier: apps
+  upgrade:
+    maxSurge: 33%
