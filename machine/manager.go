@@ -1,8 +1,11 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -12,15 +15,14 @@ import (
 	"github.com/azpool/azpool/internal/provision"
 )
 
-const (
-	pollDelay  = 10 * time.Second
-	retryDelay = 15 * time.Second
-)
+const defaultTimeout = 15 * time.Minute
 
 // Options adjust a Manager. The zero value is ready for use.
 type Options struct {
 	// Clock defaults to the backend's, if it keeps one, and else to real time.
 	Clock cloud.Clock
+	// Timeout is when a create or delete counts as stalled. The default is 15m.
+	Timeout time.Duration
 }
 
 // Manager runs single machines. It is safe for concurrent use on different
@@ -28,8 +30,13 @@ type Options struct {
 type Manager struct {
 	backend provision.Backend
 	now     func() time.Time
+	timeout time.Duration
 	// sizes is nil if the backend has no catalog.
 	sizes *catalog.Cache
+	lists *partLists
+
+	mu       sync.Mutex
+	failures map[Failure]int
 }
 
 // New returns a Manager on a backend that has the capabilities [cloud.Machines]
@@ -46,11 +53,44 @@ func New(backend cloud.Cloud, opts *Options) (*Manager, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
-	m := &Manager{backend: capable, now: provision.Now(backend, opts.Clock)}
+	if opts.Timeout < 0 {
+		return nil, &cloud.FieldError{Field: "timeout", Cause: "must not be negative"}
+	}
+	now := provision.Now(backend, opts.Clock)
+	m := &Manager{
+		backend: capable, now: now, timeout: cmp.Or(opts.Timeout, defaultTimeout),
+		lists:    &partLists{backend: capable, now: now, lists: map[listKey]partList{}},
+		failures: map[Failure]int{},
+	}
 	if source, ok := backend.(cloud.Catalog); ok {
-		m.sizes = catalog.New(source, m.now)
+		m.sizes = catalog.New(source, now)
 	}
 	return m, nil
 }
 
-func merge(errs []error) error { return multierror.Append(nil, errs...).ErrorOrNil() }
+// Failure is a class of failed creates or deletes, fit for a metric's labels.
+type Failure struct {
+	Action Action
+	// Reason is [ReasonInvalid], else the error's code, else its kind.
+	Reason string
+}
+
+// Failures returns how many calls of Create and Delete have failed, by reason.
+func (m *Manager) Failures() map[Failure]int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.failures)
+}
+
+func (m *Manager) count(failure Failure) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failures[failure]++
+}
+
+func merge(errs []error) error {
+	if len(errs) == 1 {
+		return errs[0]
+	}
+	return multierror.Append(nil, errs...).ErrorOrNil()
+}

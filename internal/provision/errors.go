@@ -31,6 +31,9 @@ func IsPending(err error) bool { return hasCode(err, CodePending) }
 // IsTaken reports whether a create failed because the name is in use.
 func IsTaken(err error) bool { return hasCode(err, cloud.CodePreconditionFailed) }
 
+// IsNotOurs reports whether err has the code [CodeNotOurs].
+func IsNotOurs(err error) bool { return hasCode(err, CodeNotOurs) }
+
 func hasCode(err error, code string) bool {
 	e, ok := errors.AsType[*cloud.Error](err)
 	return ok && strings.EqualFold(e.Code, code)
@@ -38,7 +41,7 @@ func hasCode(err error, code string) bool {
 
 // NotOurs is the error for a resource that has our name and not our tags.
 func NotOurs(id cloud.ID, pool cloud.PoolRef) error {
-	return conflict(id, CodeNotOurs, "it exists and is not tagged as made for "+pool.String(), 0)
+	return &cloud.Error{Kind: cloud.Conflict, Op: "use", Resource: id, Code: CodeNotOurs, Message: "it exists and is not tagged as made for " + pool.String()}
 }
 
 func pending(id cloud.ID, why string, delay time.Duration) error {

@@ -1,0 +1,189 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/catalog"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+const vmIsBeingMade = "the VM is being made"
+
+// Create takes one step toward a provisioned VM. It checks the spec, and the
+// size's capabilities, before it writes. A VM of ours that exists is kept as it is,
+// except that one that failed to provision is deleted and made again.
+//
+// When it is done, call [Manager.Refresh] for the state, VM ID and addresses. After
+// an error, the parts made so far stay for the next attempt; to give up, call
+// [Manager.Delete].
+func (m *Manager) Create(ctx context.Context, spec Spec, status Status) (Result, error) {
+	p := m.begin(ActionCreate, spec, status)
+	if err := spec.Validate(); err != nil {
+		return p.fail(err)
+	}
+	replacing := p.status.Progress.Deleting
+	progress, running := p.poll(ctx)
+	switch {
+	case running && replacing:
+		return p.wait(progress.RetryAfter, "the VM that failed is being deleted")
+	case running:
+		return p.wait(progress.RetryAfter, vmIsBeingMade)
+	case progress.Done && replacing:
+		progress.Failure = nil // It is not the create's. Reading the VM tells what is left to do.
+	case progress.Done && progress.Failure == nil:
+		if p.status.State == StateCreating {
+			p.status.State = StateUnknown
+		}
+		return p.created()
+	}
+
+	if !p.status.Progress.Sent && p.status.ProviderID == "" {
+		return p.start(ctx)
+	}
+	vm, err := p.readVM(ctx)
+	switch {
+	case errors.Is(err, cloud.NotFound) && progress.Failure != nil:
+		return p.fail(progress.Failure)
+	case errors.Is(err, cloud.NotFound):
+		return p.start(ctx)
+	case err != nil:
+		if progress.Failure != nil { // Keep the evidence that the VM never provisioned.
+			p.status.Progress.Operation = status.Progress.Operation
+		}
+		return p.fail(err)
+	}
+	return p.follow(ctx, vm, progress.Failure)
+}
+
+func (p *pass) start(ctx context.Context) (Result, error) {
+	if err := p.checkSize(ctx); IsTerminal(err) {
+		return p.followIfPresent(ctx, err) // A VM that exists no longer needs the offer.
+	} else if err != nil {
+		return p.fail(err)
+	}
+	request := p.request()
+	if p.spec.usesPoolSet() {
+		if err := p.joinPoolSet(ctx, &request); err != nil {
+			return p.fail(err)
+		}
+	}
+
+	op, err := provision.Start(ctx, p.backend, request)
+	progress := &p.status.Progress
+	progress.AwaitingPart = provision.IsPending(err)
+	switch {
+	case provision.IsTaken(err):
+		progress.Sent = true
+		return p.followIfPresent(ctx, err)
+	case errors.Is(err, cloud.Invalid) && p.poolSetVanished(ctx):
+		return p.wait(provision.PartDelay, "the availability set went with another machine and is made again")
+	case err != nil:
+		return p.fail(err)
+	}
+	progress.Operation, progress.Deleting, progress.Sent = op, false, true
+	p.status.ProviderID = p.own.VM.ProviderID()
+	p.status.State, p.status.Created = StateCreating, Condition{Reason: ReasonCreating}
+	p.status.Labels = LabelsOf(cloud.VM{Location: p.spec.Location, Zone: p.spec.Zone, Size: p.spec.Template.Size, Spot: p.spec.Template.Spot != nil})
+	return p.wait(pollDelay, vmIsBeingMade)
+}
+
+// followIfPresent carries on with the VM if it exists, and else fails with cause.
+func (p *pass) followIfPresent(ctx context.Context, cause error) (Result, error) {
+	vm, err := p.readVM(ctx)
+	switch {
+	case errors.Is(err, cloud.NotFound):
+		return p.fail(cause)
+	case err != nil:
+		return p.fail(err)
+	}
+	return p.follow(ctx, vm, nil)
+}
+
+// follow acts on a VM of ours. createFailure is how our create ended, if known.
+func (p *pass) follow(ctx context.Context, vm cloud.VM, createFailure *cloud.Error) (Result, error) {
+	if vm.Provisioning == cloud.Deleting {
+		return p.wait(pollDelay, "the last VM of that name is being deleted")
+	}
+	if p.status.Created.True {
+		return p.created()
+	}
+	if !vm.Provisioning.Settled() {
+		return p.wait(pollDelay, "the VM's state is "+string(p.status.State))
+	}
+	cause := provisioningFailure(vm, createFailure)
+	if cause == nil {
+		return p.created()
+	}
+	if err := p.deleteVM(ctx, vm); err != nil {
+		return p.fail(err)
+	}
+	return p.fail(cause)
+}
+
+// provisioningFailure returns why a failed VM never provisioned, or nil if it may
+// have: Failed alone describes only the last write, and the VM may run workloads.
+func provisioningFailure(vm cloud.VM, createFailure *cloud.Error) *cloud.Error {
+	code := vm.FailureCode
+	if createFailure != nil && createFailure.Code != cloud.CodePreempted && (code == "" || strings.EqualFold(code, createFailure.Code)) {
+		return createFailure
+	}
+	neverPlaced := code != "" && vm.Power == ""
+	if !neverPlaced && !strings.HasPrefix(strings.ToLower(code), "osprovisioning") {
+		return nil
+	}
+	return &cloud.Error{Kind: cloud.KindOfCode(code), Op: "provision", Resource: vm.ID, Code: code, Message: vm.FailureMessage}
+}
+
+func (p *pass) created() (Result, error) {
+	p.status.Created, p.status.Progress = provisioned, Progress{}
+	return Result{Status: p.status, Done: true}, nil
+}
+
+// checkSize leaves the verdict to Azure if the catalog is absent or forbidden.
+func (p *pass) checkSize(ctx context.Context) error {
+	if p.sizes == nil {
+		return nil
+	}
+	size, err := p.sizes.Size(ctx, p.spec.Location, p.spec.Template.Size)
+	if errors.Is(err, cloud.Denied) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	faults := catalog.Check(size, p.spec.Template, strings.Fields(p.spec.Zone))
+	for _, fault := range faults {
+		if e, ok := errors.AsType[*cloud.FieldError](fault); ok && e.Field == "zones" {
+			e.Field = "zone"
+		}
+	}
+	return merge(faults)
+}
+
+func (p *pass) joinPoolSet(ctx context.Context, request *provision.Request) error {
+	set, err := provision.EnsureAvailabilitySet(ctx, p.backend, provision.AvailabilitySet{
+		Group: p.spec.ResourceGroup, Location: p.spec.Location, Pool: p.spec.Pool,
+		FaultDomains: p.spec.FaultDomains, Tags: p.spec.Template.Tags, Now: request.Now,
+	})
+	if err != nil {
+		return err
+	}
+	request.Template.AvailabilitySetID, p.status.AvailabilitySetID, p.status.Warning = set.ID, set.ID, ""
+	if want := p.spec.FaultDomains; want != 0 && set.FaultDomains != 0 && set.FaultDomains != want {
+		p.status.Warning = fmt.Sprintf("availability set %s has %d fault domains, not %d; it is made anew once its last VM is deleted",
+			set.ID.Name(), set.FaultDomains, want)
+	}
+	return nil
+}
+
+func (p *pass) poolSetVanished(ctx context.Context) bool {
+	if !p.spec.usesPoolSet() {
+		return false
+	}
+	_, err := p.backend.GetPart(ctx, p.status.AvailabilitySetID)
+	return errors.Is(err, cloud.NotFound)
+}

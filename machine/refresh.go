@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+// Exists reports whether the machine's VM exists, in any state. A failed read is an
+// error, never false, and so is someone else's VM of that name.
+func (m *Manager) Exists(ctx context.Context, spec Spec) (bool, error) {
+	if err := spec.validateIdentity(); err != nil {
+		return false, err
+	}
+	_, err := m.getOwnVM(ctx, spec)
+	if errors.Is(err, cloud.NotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Refresh reads the VM, its NICs and their public IPs, and writes nothing. With an
+// error, what could not be read keeps its old value. The error is [cloud.NotFound]
+// only if the VM is gone.
+func (m *Manager) Refresh(ctx context.Context, spec Spec, status Status) (Status, error) {
+	if err := spec.validateIdentity(); err != nil {
+		return status, err
+	}
+	vm, err := m.getOwnVM(ctx, spec)
+	if errors.Is(err, cloud.NotFound) {
+		status.forgetVM()
+	}
+	if err != nil {
+		return status, err
+	}
+	status.observe(vm)
+	status.ProviderID = m.ids(spec).VM.ProviderID()
+
+	nics, err := m.getParts(ctx, vm.NICs)
+	if err != nil {
+		return status, err
+	}
+	var ipIDs, pools []cloud.ID
+	for _, nic := range nics {
+		ipIDs = append(ipIDs, nic.PublicIPs...)
+		for _, pool := range nic.BackendPoolIDs {
+			if !slices.ContainsFunc(pools, pool.Equal) {
+				pools = append(pools, pool)
+			}
+		}
+	}
+	ips, err := m.getParts(ctx, ipIDs)
+	if err != nil {
+		return status, err
+	}
+	if len(nics) > 0 { // Every VM has a NIC, so a reply without one says nothing.
+		status.Addresses, status.BackendPoolIDs = AddressesOf(vm, nics, ips), pools
+	}
+	return status, nil
+}
+
+func (m *Manager) ids(spec Spec) provision.IDs {
+	return provision.PartIDs(m.backend.Subscription(), spec.ResourceGroup, spec.Name, spec.Template)
+}
+
+func (m *Manager) getOwnVM(ctx context.Context, spec Spec) (cloud.VM, error) {
+	id := m.ids(spec).VM
+	vm, err := m.backend.GetVM(ctx, id)
+	if err == nil && !spec.Pool.Owns(vm.Tags) {
+		return cloud.VM{}, provision.NotOurs(id, spec.Pool)
+	}
+	return vm, err
+}
+
+func (m *Manager) getParts(ctx context.Context, ids []cloud.ID) ([]cloud.Part, error) {
+	var parts []cloud.Part
+	for _, id := range ids {
+		part, err := m.backend.GetPart(ctx, id)
+		if errors.Is(err, cloud.NotFound) { // It must not pass for the VM's absence.
+			err = &cloud.Error{Kind: cloud.Conflict, Op: "read", Resource: id, Message: "the VM refers to it, but it is gone"}
+		}
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
