@@ -25,15 +25,14 @@ func (m *Manager) Delete(ctx context.Context, spec Spec, list Dependencies) (Res
 }
 
 func (p *pass) clean(ctx context.Context, grace time.Duration) (Result, error) {
-	sets, ok := p.listSets(ctx)
-	if !ok {
+	if !p.listSets(ctx) {
 		return p.end()
 	}
 	stored := p.result.Dependencies
 	p.result.Dependencies = slices.DeleteFunc(stored.Clone(), func(entry Dependency) bool {
-		return p.spec.poolIndex(entry.PoolName) < 0 && p.removeRecorded(ctx, entry, sets)
+		return p.spec.poolIndex(entry.PoolName) < 0 && p.removeRecorded(ctx, entry)
 	})
-	for _, set := range sets {
+	for _, set := range p.sets {
 		listed := slices.ContainsFunc(stored, func(entry Dependency) bool { return entry.ID.Equal(set.ID) })
 		if p.stopped || listed || !p.unwanted(set) {
 			continue
@@ -48,11 +47,11 @@ func (p *pass) clean(ctx context.Context, grace time.Duration) (Result, error) {
 }
 
 // removeRecorded reports whether a removed pool's entry can be dropped.
-func (p *pass) removeRecorded(ctx context.Context, entry Dependency, sets []cloud.ScaleSet) bool {
+func (p *pass) removeRecorded(ctx context.Context, entry Dependency) bool {
 	if p.stopped {
 		return false
 	}
-	_, found, err := p.lookUp(ctx, entry.ID, sets)
+	_, found, err := p.lookUp(ctx, entry.ID)
 	if err != nil {
 		p.fail(ctx, err)
 		return false
@@ -92,6 +91,12 @@ func (p *pass) unwanted(set cloud.ScaleSet) bool {
 	if err != nil || entry.ID.Equal(set.ID) {
 		return false
 	}
-	fits, err := shape.fits(set)
-	return err == nil && !fits
+	if fits, err := shape.fits(set); err != nil || !fits {
+		return err == nil
+	}
+	// It could serve the pool, so it is spare only beside a recorded set that does.
+	return slices.ContainsFunc(p.sets, func(other cloud.ScaleSet) bool {
+		fits, _ := shape.fits(other)
+		return fits && other.ID.Equal(entry.ID) && other.Provisioning == cloud.Succeeded
+	})
 }

@@ -68,6 +68,7 @@ type Result struct {
 type pass struct {
 	*Manager
 	spec   Spec
+	sets   []cloud.ScaleSet
 	result Result
 	errs   []error
 	// stopped says that no more requests should be sent.
@@ -102,17 +103,18 @@ func (p *pass) end() (Result, error) {
 
 // listSets reports whether the spec is valid and its group could be listed. A
 // missing group holds no sets.
-func (p *pass) listSets(ctx context.Context) ([]cloud.ScaleSet, bool) {
+func (p *pass) listSets(ctx context.Context) bool {
 	if err := p.spec.validate(); err != nil {
 		p.fail(ctx, err)
-		return nil, false
+		return false
 	}
 	sets, err := p.backend.ListScaleSets(ctx, p.spec.ResourceGroup)
 	if err != nil && !errors.Is(err, cloud.NotFound) {
 		p.fail(ctx, err)
-		return nil, false
+		return false
 	}
-	return sets, true
+	p.sets = sets
+	return true
 }
 
 func merge(errs []error) error {

@@ -18,9 +18,9 @@ import (
 // A set that the list names and that has no owner tag is used, but never deleted.
 func (m *Manager) Reconcile(ctx context.Context, spec Spec, list Dependencies) (Result, error) {
 	p := m.begin(spec, list)
-	if sets, ok := p.listSets(ctx); ok {
+	if p.listSets(ctx) {
 		for i := 0; i < len(spec.Pools) && !p.stopped; i++ {
-			p.reconcile(ctx, i, sets)
+			p.reconcile(ctx, i)
 		}
 	}
 	return p.end()
@@ -39,8 +39,8 @@ func (m *Manager) Determine(ctx context.Context, spec Spec, list Dependencies, p
 	case i < 0:
 		p.fail(ctx, &cloud.FieldError{Field: "pools", Cause: fmt.Sprintf("has no pool %.80q", pool)})
 	default:
-		if sets, ok := p.listSets(ctx); ok {
-			p.reconcile(ctx, i, sets)
+		if p.listSets(ctx) {
+			p.reconcile(ctx, i)
 		}
 	}
 	result, err := p.end()
@@ -51,20 +51,20 @@ func (m *Manager) Determine(ctx context.Context, spec Spec, list Dependencies, p
 	return entry, result, err
 }
 
-func (p *pass) reconcile(ctx context.Context, i int, sets []cloud.ScaleSet) {
-	if err := p.ensure(ctx, i, sets); err != nil {
+func (p *pass) reconcile(ctx context.Context, i int) {
+	if err := p.ensure(ctx, i); err != nil {
 		p.fail(ctx, fmt.Errorf("pool %s: %w", p.spec.Pools[i].Name, err))
 	}
 }
 
-func (p *pass) ensure(ctx context.Context, i int, sets []cloud.ScaleSet) error {
+func (p *pass) ensure(ctx context.Context, i int) error {
 	shape, err := p.spec.shape(i)
 	if err != nil {
 		return err
 	}
-	set, found, err := p.recorded(ctx, shape, sets)
+	set, found, err := p.recorded(ctx, shape)
 	if err == nil && !found {
-		set, found, err = tagged(shape, sets)
+		set, found, err = tagged(shape, p.sets)
 	}
 	if err == nil && !found {
 		set, err = p.create(ctx, shape)
@@ -100,12 +100,12 @@ func (p *pass) ensure(ctx context.Context, i int, sets []cloud.ScaleSet) error {
 }
 
 // recorded returns the set that the list names, if it exists and still fits.
-func (p *pass) recorded(ctx context.Context, shape Shape, sets []cloud.ScaleSet) (set cloud.ScaleSet, found bool, err error) {
+func (p *pass) recorded(ctx context.Context, shape Shape) (set cloud.ScaleSet, found bool, err error) {
 	entry, ok, err := p.result.Dependencies.Find(shape.Pool.Pool)
 	if !ok {
 		return set, false, err
 	}
-	if set, found, err = p.lookUp(ctx, entry.ID, sets); !found {
+	if set, found, err = p.lookUp(ctx, entry.ID); !found {
 		return set, false, err
 	}
 	if !provision.Unowned(set.Tags) && !shape.Pool.Owns(set.Tags) {
@@ -116,9 +116,9 @@ func (p *pass) recorded(ctx context.Context, shape Shape, sets []cloud.ScaleSet)
 }
 
 // lookUp confirms a set's absence with a read, because a list may lag.
-func (p *pass) lookUp(ctx context.Context, id cloud.ID, sets []cloud.ScaleSet) (cloud.ScaleSet, bool, error) {
-	if i := slices.IndexFunc(sets, func(set cloud.ScaleSet) bool { return set.ID.Equal(id) }); i >= 0 {
-		return sets[i], true, nil
+func (p *pass) lookUp(ctx context.Context, id cloud.ID) (cloud.ScaleSet, bool, error) {
+	if i := slices.IndexFunc(p.sets, func(set cloud.ScaleSet) bool { return set.ID.Equal(id) }); i >= 0 {
+		return p.sets[i], true, nil
 	}
 	if _, err := cloud.ParseID(string(id)); err != nil || !id.Is(cloud.TypeScaleSet) {
 		return cloud.ScaleSet{}, false, &cloud.FieldError{Field: "dependencies", Cause: fmt.Sprintf("%.200q is not the ID of a scale set", id)}

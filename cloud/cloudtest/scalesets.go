@@ -1,0 +1,193 @@
+package cloudtest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+func (s *suite) newSet(orchestration cloud.Orchestration, capacity int) cloud.ScaleSet {
+	set := cloud.ScaleSet{ID: s.id(cloud.TypeScaleSet, "set"), Location: s.Location, Orchestration: orchestration, Tags: s.tags()}
+	if orchestration == cloud.Uniform {
+		set.Capacity, set.Template = &capacity, new(s.template())
+		set.Template.ComputerNamePrefix = s.prefix
+	} else {
+		set.FaultDomains = 1
+	}
+	cleanUp(s, s.Backend.GetScaleSet, s.Backend.DeleteScaleSet, set.ID)
+	return set
+}
+
+func (s *suite) createSet(set cloud.ScaleSet) cloud.ScaleSet {
+	s.Helper()
+	s.write("create the set", bind(s, s.Backend.CreateScaleSet, set))
+	return get(s, s.Backend.GetScaleSet, set.ID)
+}
+
+func (s *suite) update(current cloud.ScaleSet, change cloud.ScaleSetChange) func() (cloud.Operation, error) {
+	return func() (cloud.Operation, error) { return s.Backend.UpdateScaleSet(s.ctx, current, change) }
+}
+
+func (s *suite) setListed(id cloud.ID) bool {
+	_, ok := find(get(s, s.Backend.ListScaleSets, s.Group), id, func(set cloud.ScaleSet) cloud.ID { return set.ID })
+	return ok
+}
+
+func absentScaleSet(s *suite) {
+	id := s.id(cloud.TypeScaleSet, "absent")
+	refused(s, "get", cloud.NotFound, bind(s, s.Backend.GetScaleSet, id))
+	s.write("delete", bind(s, s.Backend.DeleteScaleSet, id))
+	s.that(!s.setListed(id), "the list has a set that was never made")
+	s.equal("the empty operation", cloud.Progress{Done: true}, get(s, s.Backend.Poll, ""))
+}
+
+func malformedArguments(s *suite) {
+	for _, id := range []cloud.ID{"", "workers", s.id(cloud.TypeDisk, "absent"), s.id(cloud.TypeScaleSet, "absent") + "/../other"} {
+		refused(s, "get "+string(id), cloud.Invalid, bind(s, s.Backend.GetScaleSet, id))
+		refused(s, "delete "+string(id), cloud.Invalid, bind(s, s.Backend.DeleteScaleSet, id))
+	}
+	refused(s, "list without a group", cloud.Invalid, bind(s, s.Backend.ListScaleSets, ""))
+	refused(s, "poll what is no operation", cloud.Invalid, bind(s, s.Backend.Poll, "not an operation"))
+}
+
+func cancelledContext(s *suite) {
+	set := s.newSet(cloud.Flexible, 0)
+	ctx, cancel := context.WithCancel(s.ctx)
+	cancel()
+	err := refused(s, "create", cloud.UnknownOutcome, func() (cloud.Operation, error) { return s.Backend.CreateScaleSet(ctx, set) })
+	s.that(errors.Is(err, context.Canceled), "the error hides its cause: %v", err)
+	s.that(absent(s, s.Backend.GetScaleSet, set.ID), "a cancelled call made the set")
+}
+
+func uniformSet(s *suite) {
+	want := s.newSet(cloud.Uniform, 0)
+	want.Tags["dropped"] = "later"
+	sent := maps.Clone(want.Tags)
+	first := s.createSet(want)
+	s.equal("the caller's tags after the call", sent, want.Tags)
+	s.equal("ID", want.ID, first.ID)
+	s.equal("orchestration", cloud.Uniform, first.Orchestration)
+	s.equal("provisioning", cloud.Succeeded, first.Provisioning)
+	s.equal("capacity", new(0), first.Capacity)
+	s.equal("upgrade mode", "Manual", first.UpgradeMode)
+	s.that(!first.Overprovision && !first.SinglePlacementGroup, "the set overprovisions or has a single placement group")
+	s.tagged("set", sent, first.Tags)
+	s.sameModel(*want.Template, first)
+	s.collides("create again", bind(s, s.Backend.CreateScaleSet, want))
+	s.eventually("the set in the list", func() bool { return s.setListed(want.ID) })
+
+	want.Tags["changed"], first.Tags["changed"] = "by the caller", "by the caller"
+	current := get(s, s.Backend.GetScaleSet, want.ID)
+	s.equal("a tag put into an argument and a result", "", current.Tags.Get("changed"))
+
+	tags := s.tags().With(cloud.Tags{"added": `a "quoted" value`})
+	s.write("replace the tags", s.update(current, cloud.ScaleSetChange{Tags: tags}))
+	current = get(s, s.Backend.GetScaleSet, want.ID)
+	s.tagged("after a change of tags", tags.With(cloud.Tags{"dropped": ""}), current.Tags)
+	s.equal("capacity after a change of tags", new(0), current.Capacity)
+	s.sameModel(*want.Template, current)
+	s.collides("update from a stale read", s.update(first, cloud.ScaleSetChange{Capacity: new(1)}))
+
+	model := *want.Template
+	model.IPForwarding, model.CustomData = true, ""
+	s.write("change the template", s.update(current, cloud.ScaleSetChange{Capacity: new(0), Template: &model}))
+	current = get(s, s.Backend.GetScaleSet, want.ID)
+	s.sameModel(model, current)
+	s.tagged("after a change of template", tags, current.Tags)
+
+	s.write("delete the set", bind(s, s.Backend.DeleteScaleSet, want.ID))
+	s.that(absent(s, s.Backend.GetScaleSet, want.ID), "the set outlived its delete")
+	s.eventually("the set to leave the list", func() bool { return !s.setListed(want.ID) })
+}
+
+func (s *suite) sameModel(want cloud.Template, set cloud.ScaleSet) {
+	s.Helper()
+	got := set.Template
+	if got == nil {
+		s.Fatal("the set has no template")
+	}
+	s.that(strings.EqualFold(want.Size, got.Size), "size: got %q, want %q", got.Size, want.Size)
+	s.equal("image", want.Image, got.Image)
+	s.equal("subnet", want.SubnetID, got.SubnetID)
+	s.equal("admin user", want.AdminUser, got.AdminUser)
+	s.equal("SSH keys", want.SSHPublicKeys, got.SSHPublicKeys)
+	s.equal("IP forwarding", want.IPForwarding, got.IPForwarding)
+	s.that(got.CustomData == "" && got.UserData == "" && got.AdminPassword == "", "a read shows a secret")
+}
+
+func flexibleSet(s *suite) {
+	set := s.createSet(s.newSet(cloud.Flexible, 0))
+	s.equal("orchestration", cloud.Flexible, set.Orchestration)
+	s.equal("fault domains", 1, set.FaultDomains)
+	s.that(set.Template == nil && set.Capacity == nil, "a set without a VM profile shows a template or a capacity")
+	s.that(!set.SinglePlacementGroup, "the set has a single placement group")
+	s.tagged("set", s.tags(), set.Tags)
+	s.eventually("the set in the list", func() bool { return s.setListed(set.ID) })
+}
+
+func concurrentCreates(s *suite) {
+	set := s.newSet(cloud.Flexible, 0)
+	var ops [3]cloud.Operation
+	var errs [3]error
+	var group sync.WaitGroup
+	for i := range errs {
+		group.Go(func() { ops[i], errs[i] = s.Backend.CreateScaleSet(s.ctx, set) })
+	}
+	group.Wait()
+	accepted := 0
+	for i, err := range errs {
+		if errors.Is(err, cloud.Throttled) {
+			ops[i], err = try(s, bind(s, s.Backend.CreateScaleSet, set))
+		}
+		if err == nil {
+			accepted++
+			s.await("the create", ops[i])
+		}
+		s.that(err == nil || errors.Is(err, cloud.Conflict), "a create that lost: got %v, want a conflict", err)
+	}
+	s.equal("accepted creates", 1, accepted)
+}
+
+func instances(s *suite) {
+	backend := s.Backend.(cloud.Instances)
+	refused(s, "list in an absent set", cloud.NotFound, bind(s, backend.ListInstances, s.id(cloud.TypeScaleSet, "absent")))
+
+	set := s.createSet(s.newSet(cloud.Uniform, 1))
+	s.write("grow", s.update(set, cloud.ScaleSetChange{Capacity: new(2)}))
+	var list []cloud.VM
+	s.eventually("two running instances", func() bool {
+		list = get(s, backend.ListInstances, set.ID)
+		return len(list) == 2 && list[0].Power == cloud.PowerRunning && list[1].Power == cloud.PowerRunning
+	})
+	victim, survivor := list[0], list[1]
+	s.that(victim.UID != survivor.UID, "two instances share the UID %q", victim.UID)
+	for _, vm := range append(list, get(s, backend.GetInstance, victim.ID)) {
+		s.runningVM(vm)
+		s.that(vm.ID.Is(cloud.TypeInstance) && vm.ID.Parent().Equal(set.ID), "%s is not an instance of the set", vm.ID)
+		s.equal("the instance's set", set.ID, vm.ScaleSetID)
+		s.equal("name", set.ID.Name()+"_"+vm.ID.Name(), vm.Name)
+		s.that(strings.HasPrefix(vm.ComputerName, s.prefix), "the host name %q lacks the prefix", vm.ComputerName)
+	}
+
+	remove := func(ids ...cloud.ID) func() (cloud.Operation, error) {
+		return func() (cloud.Operation, error) { return backend.DeleteInstances(s.ctx, set.ID, ids) }
+	}
+	refused(s, "delete no instances", cloud.Invalid, remove())
+	refused(s, "delete another set's instance", cloud.Invalid, remove(s.id(cloud.TypeScaleSet, "absent")+"/virtualMachines/"+cloud.ID(survivor.ID.Name())))
+	s.write("delete one instance", remove(victim.ID))
+	s.that(absent(s, backend.GetInstance, victim.ID), "the instance outlived its delete")
+	s.equal("capacity after the delete", new(1), get(s, s.Backend.GetScaleSet, set.ID).Capacity)
+	s.equal("the other instance", survivor.UID, get(s, backend.GetInstance, survivor.ID).UID)
+}
+
+func (s *suite) runningVM(vm cloud.VM) {
+	s.Helper()
+	s.that(vm.UID != "" && !vm.Created.IsZero(), "%s lacks a UID or a creation time", vm.Name)
+	s.that(strings.EqualFold(vm.Size, s.Size), "size: got %q, want %q", vm.Size, s.Size)
+	s.equal("image", s.Image, vm.Image)
+	s.equal("power", cloud.PowerRunning, vm.Power)
+}
