@@ -1,0 +1,143 @@
+package azure
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+func TestErrorsAreClassifiedByStatusAndCode(t *testing.T) {
+	for _, test := range []struct {
+		status        int
+		code, message string
+		kind          cloud.ErrorKind
+	}{
+		{404, "ResourceNotFound", "", cloud.NotFound},
+		{404, "NotFound", "", cloud.NotFound},
+		{404, "ParentResourceNotFound", "", cloud.NotFound},
+		{404, "ResourceGroupNotFound", "", cloud.NotFound},
+		{404, "SubscriptionNotFound", "", cloud.Denied},
+		{404, "PlatformImageNotFound", "", cloud.Invalid},
+		{404, "InvalidResourceType", "", cloud.Invalid},
+		{400, "NotFound", "", cloud.Invalid},
+		{403, "AuthorizationFailed", "no access to set-ResourceNotFound", cloud.Denied},
+		{403, "LinkedAuthorizationFailed", "", cloud.Denied},
+		{403, "RequestDisallowedByPolicy", "", cloud.Denied},
+		{401, "ExpiredAuthenticationToken", "", cloud.Denied},
+		{409, "ScopeLocked", "", cloud.Denied},
+		{409, "OperationNotAllowed", "It results in exceeding approved standardDSv5Family Cores quota.", cloud.OverQuota},
+		{409, "OperationNotAllowed", "Total Regional Cores quota is used up.", cloud.OverQuota},
+		{409, "OperationNotAllowed", "It results in exceeding approved LowPriorityCores quota.", cloud.OverQuota},
+		{409, "OperationNotAllowed", "Another operation (Updating) is in progress on cores-quota.", cloud.Conflict},
+		{409, "OperationNotAllowed", "The set still has VMs.", cloud.Conflict},
+		{400, "BadRequest", "The tag 'cores quota' is wrong.", cloud.Invalid},
+		{400, "SubnetIsFull", "", cloud.OverQuota},
+		{400, "ErrCode_InsufficientVCPUQuota", "", cloud.OverQuota},
+		{409, "SkuNotAvailable", "", cloud.NoCapacity},
+		{409, "ZonalAllocationFailed", "", cloud.NoCapacity},
+		{409, "PropertyChangeNotAllowed", "", cloud.Invalid},
+		{400, "InvalidParameter", "", cloud.Invalid},
+		{400, "InvalidParameter", "The provided instanceId 7 is not an active Virtual Machine Scale Set VM instanceId.", cloud.Conflict},
+		{400, "NicInUse", "", cloud.Conflict},
+		{400, "NicReservedForAnotherVm", "", cloud.Conflict},
+		{400, "PublicIPAddressCannotBeDeleted", "", cloud.Conflict},
+		{409, "Conflict", "", cloud.Conflict},
+		{412, "PreconditionFailed", "", cloud.Conflict},
+		{429, "RetryableError", "", cloud.Conflict},
+		{429, "OperationNotAllowed", "Too many requests are in progress.", cloud.Throttled},
+		{429, "SubscriptionRequestsThrottled", "", cloud.Throttled},
+		{429, "Throttled", "", cloud.Throttled},
+		{429, "FailedIdentityOperation", "", cloud.Throttled},
+		{408, "RequestTimeout", "", cloud.UnknownOutcome},
+		{500, "InternalServerError", "ResourceNotFound", cloud.UnknownOutcome},
+		{504, "GatewayTimeout", "", cloud.UnknownOutcome},
+	} {
+		bare := toJSON(map[string]any{"code": test.code, "message": test.message, "details": nil})
+		for _, body := range []string{bare, `{"error":` + bare + `}`} {
+			t.Run(fmt.Sprint(test.status, test.code), func(t *testing.T) {
+				r := newRig(t, answer{status: test.status, body: body, header: headers("x-ms-request-id", "r1")})
+				err := wantKind(t, errOf(r.GetScaleSet(t.Context(), setID)), test.kind)
+				equal(t, "fields", []any{err.Status, err.Code, err.Message, err.RequestID, err.Resource}, []any{test.status, test.code, test.message, "r1", setID})
+				if cause, ok := errors.AsType[*azcore.ResponseError](err); !ok || cause.ErrorCode != test.code || cause.StatusCode != test.status {
+					t.Errorf("the cause is %v", err.Cause)
+				}
+			})
+		}
+	}
+}
+
+func TestErrorsThatAreNotARMs(t *testing.T) {
+	for status, kind := range map[int]cloud.ErrorKind{404: cloud.UnknownOutcome, 400: cloud.UnknownOutcome, 502: cloud.UnknownOutcome, 403: cloud.Denied, 429: cloud.Throttled} {
+		for _, body := range []string{"", "<html>NotFound</html>", `{"error":"NotFound"}`, "[]"} {
+			err := wantKind(t, errOf(newRig(t, answer{status: status, body: body}).DeleteVM(t.Context(), vmID)), kind)
+			equal(t, "message", err.Message, fmt.Sprintf("HTTP %d without an ARM error", status))
+		}
+	}
+}
+
+func TestTheCauseMayBeInTheDetails(t *testing.T) {
+	r := newRig(t, answer{status: 400, body: `{"error":{"code":"BadRequest","message":"See details.","details":[null,{"code":"SubnetIsFull","message":"No address."}]}}`})
+	equal(t, "message", wantKind(t, errOf(r.TagVM(t.Context(), cloud.VM{ID: vmID}, nil)), cloud.OverQuota).Message, "See details. No address.")
+}
+
+func TestATakenNameIsAFailedPrecondition(t *testing.T) {
+	for _, a := range []answer{{status: 412}, armError(409, "EtagMismatch", ""), armError(409, "Conflict", "The pool already exists.")} {
+		err := wantKind(t, errOf(newRig(t, a).PutAgentPool(t.Context(), nil, cloud.AgentPool{ID: poolID})), cloud.Conflict)
+		equal(t, "code", err.Code, cloud.CodePreconditionFailed)
+	}
+}
+
+func TestOnlyDeletingWhatIsAbsentSucceeds(t *testing.T) {
+	for _, code := range []string{"ResourceNotFound", "ResourceGroupNotFound", "SubscriptionNotFound"} {
+		_, writes := everyCall(t.Context(), newRig(t, armError(404, code, "")).Cloud)
+		for name, call := range writes {
+			if err := call(); (err == nil) != (strings.HasPrefix(name, "Delete") && code != "SubscriptionNotFound") {
+				t.Errorf("%s on %s: got %v", name, code, err)
+			}
+		}
+	}
+}
+
+func TestRetryAfter(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"120": 2 * time.Minute, "": defaultPause, "-5": defaultPause, "soon": defaultPause, "99999999999999": time.Hour,
+		"Thu, 01 Jan 2026 00:00:30 GMT": 30 * time.Second,
+	} {
+		r := newRig(t, answer{status: 429, header: headers("Retry-After", text)})
+		equal(t, text, wantKind(t, errOf(r.GetVM(t.Context(), vmID)), cloud.Throttled).RetryAfter, want)
+	}
+}
+
+func TestEchoedSecretsAreScrubbed(t *testing.T) {
+	const script = "#!/bin/sh\nkubeadm join --token MARKER.0123456789abcdef\n"
+	b64 := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	vm := cloud.NewVM{ID: vmID, Location: "westeurope", NIC: nicID, Template: cloud.Template{
+		Size: "S", CustomData: script, UserData: "user-MARKER", AdminPassword: "p4ssMARKER",
+		Overrides: []cloud.Override{{Patch: []byte(`{"resources":[{"properties":{"protectedSettings":{"key":"extension-MARKER"}}}]}`)}},
+	}}
+	for _, echo := range []string{
+		script, b64(script), b64(script)[5:30], "MARKER.0123456789abcdef", "user-MARKER", b64("user-MARKER"),
+		"p4ssMARKER", b64("p4ssMARKER"), "extension-MARKER", token,
+	} {
+		rejected := wantKind(t, errOf(newRig(t, armError(400, "InvalidParameter", "<"+echo+"> is wrong")).CreateVM(t.Context(), vm)), cloud.Invalid)
+		equal(t, "message", rejected.Message, "<[redacted]> is wrong")
+		if all := fmt.Sprintf("%+v %#v %v %s", rejected, rejected.Cause, rejected.Cause, toJSON(rejected)); strings.Contains(all, "MARKER") || strings.Contains(all, token) {
+			t.Errorf("a secret is in %s", all)
+		}
+	}
+	lost := &url.Error{Op: "Put", URL: "https://example.test/?sig=MARKER", Err: errors.New("cut off at p4ssMARKER")}
+	equal(t, "message", wantKind(t, errOf(newRig(t, answer{err: lost}).CreateVM(t.Context(), vm)), cloud.UnknownOutcome).Message, "cut off at [redacted]")
+}
+
+func TestLongMessagesAreCut(t *testing.T) {
+	err := wantKind(t, errOf(newRig(t, armError(400, "BadRequest", strings.Repeat("x", 1<<20))).GetVM(t.Context(), vmID)), cloud.Invalid)
+	equal(t, "length", len(err.Message), maxMessageBytes+len("..."))
+}
