@@ -1,0 +1,129 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/pool"
+)
+
+const defaultTimeout = 30 * time.Second
+
+// Options adjust [Nodes]. The zero value is ready to use.
+type Options struct {
+	// Clock dates the start of a drain. It must be the pool's clock, and defaults
+	// to real time.
+	Clock cloud.Clock
+	// Timeout bounds the requests of one call. The default is 30s.
+	Timeout time.Duration
+}
+
+// Nodes implements [pool.Nodes] and [pool.Marker] for one cluster. It serves any
+// number of pools and is safe for concurrent use.
+type Nodes struct {
+	cache     cache.Cache
+	live      client.Reader
+	writer    client.Writer
+	clientset kubernetes.Interface
+	now       func() time.Time
+	timeout   time.Duration
+
+	nodeInformer   cache.Informer
+	drainInformers []cache.Informer
+
+	overlay overlay
+	members members
+	probe   sharedRead
+	census  sharedRead
+}
+
+var (
+	_ pool.Nodes  = (*Nodes)(nil)
+	_ pool.Marker = (*Nodes)(nil)
+)
+
+// New returns the Nodes of a cluster, which may be a controller-runtime manager.
+// Call it once for each cluster. It adds Nodes, Pods, PodDisruptionBudgets and
+// DaemonSets to the cluster's cache, which must hold them for all namespaces, and
+// starts nothing itself. See [Trim] to keep that cache small.
+func New(ctx context.Context, c cluster.Cluster, opts *Options) (*Nodes, error) {
+	if c == nil {
+		return nil, errors.New("kube: the cluster is nil")
+	}
+	opts = cmp.Or(opts, &Options{})
+	if opts.Timeout < 0 {
+		return nil, fmt.Errorf("kube: Options.Timeout is %s, which is negative", opts.Timeout)
+	}
+	config := rest.CopyConfig(c.GetConfig())
+	// client-go's default of five requests a second would make a drain step wait.
+	config.QPS = cmp.Or(config.QPS, -1)
+	clientset, err := kubernetes.NewForConfigAndClient(config, c.GetHTTPClient())
+	if err != nil {
+		return nil, fmt.Errorf("kube: %w", err)
+	}
+	n := &Nodes{
+		cache:     c.GetCache(),
+		live:      c.GetAPIReader(),
+		writer:    c.GetClient(),
+		clientset: clientset,
+		now:       time.Now,
+		timeout:   cmp.Or(opts.Timeout, defaultTimeout),
+	}
+	if opts.Clock != nil {
+		n.now = opts.Clock.Now
+	}
+	if err := n.watch(ctx); err != nil {
+		return nil, fmt.Errorf("kube: %w", err)
+	}
+	return n, nil
+}
+
+func (n *Nodes) watch(ctx context.Context) error {
+	var informers []cache.Informer
+	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Pod{}, &policyv1.PodDisruptionBudget{}, &appsv1.DaemonSet{}} {
+		informer, err := n.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+		if err != nil {
+			return fmt.Errorf("watch %T: %w", kind, err)
+		}
+		informers = append(informers, informer)
+	}
+	n.nodeInformer, n.drainInformers = informers[0], informers
+
+	if err := n.cache.IndexField(ctx, &corev1.Node{}, nodeIndex, func(o client.Object) []string {
+		return nodeKeys(o.(*corev1.Node))
+	}); err != nil {
+		return fmt.Errorf("index Nodes: %w", err)
+	}
+	if err := n.cache.IndexField(ctx, &corev1.Pod{}, podIndex, func(o client.Object) []string {
+		return []string{o.(*corev1.Pod).Spec.NodeName}
+	}); err != nil {
+		return fmt.Errorf("index Pods: %w", err)
+	}
+	return nil
+}
+
+// synced returns an error unless every informer has listed and is still running.
+func synced(informers ...cache.Informer) error {
+	for _, informer := range informers {
+		if informer.IsStopped() {
+			return errors.New("the cluster's cache has stopped")
+		}
+		if !informer.HasSynced() {
+			return errors.New("the cluster's cache has not synced")
+		}
+	}
+	return nil
+}

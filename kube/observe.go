@@ -1,0 +1,95 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// taintUninitialized is on a Node until the external cloud provider has set it up.
+const taintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+
+// Observe implements [pool.Nodes]. It reads the cache through an index, so its
+// cost follows the size of the pool and not that of the cluster. It fails while
+// the cache has not synced or the API server does not answer, which all pools
+// together check with one small request every five seconds at most.
+func (n *Nodes) Observe(ctx context.Context, pool cloud.PoolRef, vms []cloud.VM) ([]cloud.Node, error) {
+	keys := make([][]string, len(vms))
+	for i, vm := range vms {
+		keys[i] = vmKeys(vm)
+	}
+	// Before the cache is read, so that no later change goes without an event.
+	n.members.set(pool, slices.Concat(keys...))
+
+	if err := synced(n.nodeInformer); err != nil {
+		return nil, err
+	}
+	if err := n.reachable(ctx); err != nil {
+		return nil, err
+	}
+	view, err := n.view(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	observed := make([]cloud.Node, 0, len(vms))
+	seen := make(map[string]bool, len(vms))
+	collect := func(vm cloud.ID, keys ...string) error {
+		nodes, err := view.find(ctx, keys...)
+		for _, node := range nodes {
+			if !seen[node.Name] {
+				seen[node.Name] = true
+				observed = append(observed, describe(node, pool, vm))
+			}
+		}
+		return err
+	}
+	for i, vm := range vms {
+		if err := collect(vm.ID, keys[i]...); err != nil {
+			return nil, err
+		}
+	}
+	if err := collect("", poolPrefix+pool.String()); err != nil {
+		return nil, err
+	}
+	return observed, nil
+}
+
+// describe converts a Node as one pool sees it. The VM is empty if it is not known.
+func describe(node *corev1.Node, pool cloud.PoolRef, vm cloud.ID) cloud.Node {
+	if vm == "" {
+		vm = providerResource(node)
+	}
+	held := claimOf(node, pool)
+	ready, since := readiness(node)
+	return cloud.Node{
+		Name:           node.Name,
+		VM:             vm,
+		VMUID:          node.Status.NodeInfo.SystemUUID,
+		Created:        node.CreationTimestamp.UTC(),
+		Ready:          ready && !hasTaint(node, taintUninitialized),
+		Since:          since,
+		Cordoned:       node.Spec.Unschedulable && !held.cordons(),
+		DrainStarted:   held.drainStarted,
+		Marks:          held.marks,
+		KubeletVersion: node.Status.NodeInfo.KubeletVersion,
+		Labels:         node.Labels,
+	}
+}
+
+func readiness(node *corev1.Node) (ready bool, since time.Time) {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition.Status == corev1.ConditionTrue, condition.LastTransitionTime.UTC()
+		}
+	}
+	return false, time.Time{}
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+}

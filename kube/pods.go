@@ -1,0 +1,169 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/kubernetes"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/kubectl/pkg/drain"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// leavingPod is a pod that a drain waits for, with the budgets that select it.
+type leavingPod struct {
+	*corev1.Pod
+	budgets []*policyv1.PodDisruptionBudget
+}
+
+// sortPods tells the pods that must leave a Node from those that go down with it.
+func (n *Nodes) sortPods(ctx context.Context, node *corev1.Node, drainStarted time.Time, pods []corev1.Pod) (leaving []leavingPod, staying []*corev1.Pod, err error) {
+	helper := drain.Helper{
+		Ctx:                 ctx,
+		Client:              drainSource{Interface: n.clientset, cache: n.cache, pods: pods},
+		Force:               true,
+		IgnoreAllDaemonSets: true,
+		DeleteEmptyDirData:  true,
+	}
+	if ready, _ := readiness(node); !ready {
+		// No kubelet may ever confirm the end of a pod whose grace period is over.
+		helper.SkipWaitForDeleteTimeoutSeconds = 1
+	}
+	chosen, errs := helper.GetPodsForDeletion(node.Name)
+	if len(errs) > 0 {
+		return nil, nil, utilerrors.NewAggregate(errs)
+	}
+	leaves := map[string]bool{}
+	for _, pod := range chosen.Pods() {
+		leaves[nameOf(&pod)] = true
+	}
+
+	budgets := budgetFinder{cache: n.cache, byNamespace: map[string][]policyv1.PodDisruptionBudget{}}
+	for i := range pods {
+		pod := &pods[i]
+		if !leaves[nameOf(pod)] {
+			staying = append(staying, pod)
+			continue
+		}
+		selecting, err := budgets.selecting(ctx, pod)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(selecting) == 0 && cameDespiteCordon(pod, drainStarted) {
+			staying = append(staying, pod)
+		} else {
+			leaving = append(leaving, leavingPod{pod, selecting})
+		}
+	}
+	return leaving, staying, nil
+}
+
+// cameDespiteCordon reports whether a pod is one that would come back each time
+// it is evicted.
+func cameDespiteCordon(pod *corev1.Pod, drainStarted time.Time) bool {
+	return pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(drainStarted) &&
+		slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon)
+}
+
+func toleratesCordon(toleration corev1.Toleration) bool {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return toleration.ToleratesTaint(logr.Discard(), &cordon, false)
+}
+
+// budgetFinder reads a namespace's budgets once for all its pods.
+type budgetFinder struct {
+	cache       client.Reader
+	byNamespace map[string][]policyv1.PodDisruptionBudget
+}
+
+func (f budgetFinder) selecting(ctx context.Context, pod *corev1.Pod) ([]*policyv1.PodDisruptionBudget, error) {
+	all, ok := f.byNamespace[pod.Namespace]
+	if !ok {
+		var list policyv1.PodDisruptionBudgetList
+		if err := f.cache.List(ctx, &list, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		all = list.Items
+		f.byNamespace[pod.Namespace] = all
+	}
+	var found []*policyv1.PodDisruptionBudget
+	for i := range all {
+		if selects(all[i].Spec.Selector, pod.Labels) {
+			found = append(found, &all[i])
+		}
+	}
+	return found, nil
+}
+
+// selects is false for a selector that does not parse, as on the API server.
+func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	// Parsing is slow, and plain labels rule out nearly every budget.
+	if selector == nil || !labels.ValidatedSetSelector(selector.MatchLabels).Matches(set) {
+		return false
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// drainSource answers the two reads of kubectl's pod filters from memory. Left to
+// itself the helper lists the pods, and gets a DaemonSet for each of its pods, on
+// every step.
+type drainSource struct {
+	kubernetes.Interface
+	cache client.Reader
+	pods  []corev1.Pod
+}
+
+func (s drainSource) CoreV1() coreclient.CoreV1Interface {
+	return coreSource{s.Interface.CoreV1(), s.pods}
+}
+func (s drainSource) AppsV1() appsclient.AppsV1Interface {
+	return appsSource{s.Interface.AppsV1(), s.cache}
+}
+
+type coreSource struct {
+	coreclient.CoreV1Interface
+	pods []corev1.Pod
+}
+
+func (s coreSource) Pods(namespace string) coreclient.PodInterface {
+	return podSource{s.CoreV1Interface.Pods(namespace), s.pods}
+}
+
+type podSource struct {
+	coreclient.PodInterface
+	pods []corev1.Pod
+}
+
+func (s podSource) List(context.Context, metav1.ListOptions) (*corev1.PodList, error) {
+	return &corev1.PodList{Items: s.pods}, nil
+}
+
+type appsSource struct {
+	appsclient.AppsV1Interface
+	cache client.Reader
+}
+
+func (s appsSource) DaemonSets(namespace string) appsclient.DaemonSetInterface {
+	return daemonSetSource{s.AppsV1Interface.DaemonSets(namespace), s.cache, namespace}
+}
+
+type daemonSetSource struct {
+	appsclient.DaemonSetInterface
+	cache     client.Reader
+	namespace string
+}
+
+func (s daemonSetSource) Get(ctx context.Context, name string, _ metav1.GetOptions) (*appsv1.DaemonSet, error) {
+	var set appsv1.DaemonSet
+	return &set, s.cache.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: name}, &set, client.UnsafeDisableDeepCopy)
+}
