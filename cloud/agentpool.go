@@ -43,6 +43,8 @@ type AgentPool struct {
 	Raw []byte
 }
 
+// +kubebuilder:object:generate=true
+
 // AgentPoolSettings are the settings that only an agent pool has.
 type AgentPoolSettings struct {
 	// KubernetesVersion is major.minor or major.minor.patch. Unset means the

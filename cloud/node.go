@@ -15,6 +15,9 @@ type Node struct {
 	Ready bool
 	// Since is when Ready last changed, or zero if that is unknown.
 	Since time.Time
+	// FromVM says that there is no real Node, and Ready was judged from the VM's own
+	// status. The pool then reads that status more often.
+	FromVM bool
 	// Cordoned says that someone else has made the Node unschedulable.
 	Cordoned bool
 

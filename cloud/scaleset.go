@@ -53,14 +53,16 @@ const (
 
 // ScaleSetChange is one write to a scale set. What is nil stays as it is.
 type ScaleSetChange struct {
-	// Capacity is absolute. Lowering it lets Azure pick instances to delete.
+	// Capacity is absolute. Lowering it lets Azure pick instances to delete. The same
+	// write turns overprovisioning off if it is on.
 	Capacity *int
 	// Tags replace all of the set's tags.
 	Tags Tags
 	// Template replaces the fields that it models, lists included, on the primary
 	// NIC and its primary IP configuration. Extensions, further NICs and other
 	// fields survive, and so do bootstrap data that it leaves empty and the
-	// password. It needs Capacity. Without it the write carries no VM profile.
+	// password, with a Linux set's password login if the template has no SSH key. It
+	// needs Capacity. Without a Template the write carries no VM profile.
 	Template *Template
 }
 

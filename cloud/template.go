@@ -2,6 +2,8 @@ package cloud
 
 import "encoding/json"
 
+// +kubebuilder:object:generate=true
+
 // Template describes a VM. Every pool kind and package machine use it, and each
 // refuses the fields that it cannot honour. A field left unset is left to Azure.
 type Template struct {
@@ -121,6 +123,8 @@ const (
 	NVMeDisk     Placement = "NvmeDisk"
 )
 
+// +kubebuilder:object:generate=true
+
 // Identity is the managed identities of a VM.
 type Identity struct {
 	SystemAssigned  bool `json:"systemAssigned,omitempty"`
@@ -183,6 +187,8 @@ const (
 	DiagnosticsManaged        DiagnosticsMode = "Managed"
 	DiagnosticsStorageAccount DiagnosticsMode = "StorageAccount"
 )
+
+// +kubebuilder:object:generate=true
 
 // Override is the escape hatch: ARM fields to merge into a request.
 type Override struct {

@@ -5,6 +5,8 @@ import (
 	"github.com/azpool/azpool/rollout"
 )
 
+// +kubebuilder:object:generate=true
+
 // Spec is the pool that the caller wants. It can be embedded in a CRD.
 type Spec struct {
 	// Name and Owner identify the pool within its resource group. A spec with
@@ -63,6 +65,8 @@ const (
 	// KindAKS is an agent pool, whose nodes AKS itself replaces.
 	KindAKS Kind = "AKS"
 )
+
+// +kubebuilder:object:generate=true
 
 // Rollout says how nodes are replaced. The zero value is safe.
 type Rollout struct {
@@ -131,6 +135,8 @@ type Repair struct {
 	MaxUnhealthy rollout.Amount `json:"maxUnhealthy,omitempty"`
 }
 
+// +kubebuilder:object:generate=true
+
 // Existing names resources to observe, or to take over.
 type Existing struct {
 	// IDs are one scale set or agent pool, or any number of single VMs.
@@ -139,6 +145,8 @@ type Existing struct {
 	// observed: Status is complete and nothing is written.
 	Adopt bool `json:"adopt,omitempty"`
 }
+
+// +kubebuilder:object:generate=true
 
 // AKS is the part of a spec that only an agent pool has.
 type AKS struct {

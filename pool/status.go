@@ -82,6 +82,8 @@ type Wait struct {
 	Overdue bool `json:"overdue,omitempty"`
 }
 
+// +kubebuilder:object:generate=true
+
 // Status is what a pool reports, and the little that it remembers between passes.
 // Store it as JSON and pass it back. Losing it costs only time.
 type Status struct {

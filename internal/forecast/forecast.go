@@ -1,0 +1,136 @@
+// Package forecast estimates the time and the requests that a change to a pool takes, by
+// playing it through with typical durations.
+package forecast
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// Job is a change to a pool.
+type Job struct {
+	Add, Replace, Remove int
+	// Size is the pool's replicas, and Slots how many replacements can be under way at once.
+	Size, Slots int
+	Step        int
+	Canaries    int
+	Soak        time.Duration
+
+	// Batched is a Uniform set, whose writes wait for its deletes. Managed is an agent pool.
+	Batched, Managed  bool
+	PublicIP, NoDrain bool
+}
+
+// duration is log-normal, by its median and 90th percentile in seconds.
+type duration struct{ median, p90 float64 }
+
+// Create and delete are from recorded Azure traffic. Join and drain are assumed.
+var (
+	create = duration{42, 67}
+	join   = duration{30, 60}
+	drain  = duration{30, 90}
+	remove = duration{41, 56}
+)
+
+const (
+	z90     = 1.2816
+	longest = 600
+	// noticing is the seconds that polling adds to each replacement.
+	noticing = 7
+	runs     = 21
+)
+
+func (d duration) draw(r *rand.Rand) float64 {
+	return min(longest, d.median*math.Exp(r.NormFloat64()*math.Log(d.p90/d.median)/z90))
+}
+
+// Estimate returns the median time and the requests. It returns zero if there is nothing
+// to do, or no slot to do it in.
+func (j Job) Estimate() (time.Duration, int) {
+	if j.Add+j.Replace+j.Remove == 0 || j.Replace > 0 && j.Slots == 0 {
+		return 0, 0
+	}
+	r := rand.New(rand.NewPCG(1, 2))
+	times := make([]float64, runs)
+	for i := range times {
+		times[i] = j.play(r)
+	}
+	slices.Sort(times)
+	took := times[runs/2]
+	return time.Duration(took) * time.Second, j.requests(took)
+}
+
+func (j Job) play(r *rand.Rand) (end float64) {
+	boot := func() float64 { return create.draw(r) + join.draw(r) }
+	empty := func() float64 {
+		if j.NoDrain {
+			return 0
+		}
+		return drain.draw(r)
+	}
+	// stair is the earliest start of the nth create.
+	stair := func(n int) float64 {
+		if j.Step < 1 {
+			return 0
+		}
+		return float64(n/j.Step) * (create.p90 + noticing)
+	}
+
+	var start float64
+	for range j.Canaries {
+		start = max(start, boot()+j.Soak.Seconds())
+	}
+	for i := range j.Add {
+		end = max(end, stair(i)+boot())
+	}
+	for range j.Remove {
+		end = max(end, empty()+remove.draw(r)+noticing)
+	}
+	if j.Replace == 0 {
+		return end
+	}
+
+	// Each slot holds the time at which its old machine is drained.
+	slots := make([]float64, min(j.Slots, j.Replace))
+	for i := range slots {
+		if slots[i] = start + empty(); i >= j.Canaries {
+			slots[i] += stair(j.Add+i) + boot()
+		}
+	}
+	for made, now := len(slots), 0.0; len(slots) > 0; {
+		slices.Sort(slots)
+		batch, begin := 1, slots[0]
+		if j.Batched || j.Managed {
+			if begin = max(begin, now); j.Managed {
+				begin = slots[len(slots)-1]
+			}
+			batch, _ = slices.BinarySearch(slots, math.Nextafter(begin, math.Inf(1)))
+		}
+		now = begin
+		for range batch {
+			now = max(now, begin+remove.draw(r)+noticing)
+		}
+		end, slots = max(end, now), slots[batch:]
+		for ; batch > 0 && made < j.Replace; batch, made = batch-1, made+1 {
+			slots = append(slots, max(now, start+stair(j.Add+made))+boot()+empty())
+		}
+	}
+	return end
+}
+
+func (j Job) requests(seconds float64) int {
+	pages := float64(max(1, (j.Size+j.Slots+99)/100))
+	made, gone := float64(j.Add+j.Replace), float64(j.Remove+j.Replace)
+	switch {
+	case j.Managed:
+		return int(4 + seconds/20*(2+pages))
+	case j.Batched:
+		rounds := min(seconds/65, max(1, gone))
+		return int(8 + 1.3*gone + rounds*(7+pages))
+	case j.PublicIP:
+		made *= 2
+	}
+	return int(8 + 4*pages + 2*made + 2*gone + min(2*gone, seconds/5*pages) + seconds/300*pages)
+}

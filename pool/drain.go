@@ -1,0 +1,251 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/rollout"
+)
+
+// victim is a member that is to go, and why.
+type victim struct {
+	*member
+	reason string
+}
+
+// drain carries out a plan's steps on Nodes, and returns the members that are drained.
+func (p *pass) drain(ctx context.Context, plan rollout.Plan) (drained []victim) {
+	if len(plan.Drain)+len(plan.Continue)+len(plan.Delete)+len(plan.Release)+len(plan.Defer) == 0 {
+		return nil
+	}
+	byName := make(map[string]*member, len(p.members))
+	for _, m := range p.members {
+		byName[m.Name] = m
+	}
+	resolve := func(steps []rollout.Step) (found []victim) {
+		for _, step := range steps {
+			if m := byName[step.Name]; m != nil {
+				found = append(found, victim{m, step.Reason})
+			}
+		}
+		return found
+	}
+
+	p.giveBack(ctx, resolve(plan.Release))
+	for _, v := range p.giveBack(ctx, resolve(plan.Defer)) {
+		if !slices.Contains(p.memo.Deferred, v.Name) {
+			p.memo.Deferred = append(p.memo.Deferred, v.Name)
+		}
+	}
+
+	steps := resolve(plan.Drain)
+	if len(steps) > maxBatch {
+		steps = steps[:maxBatch]
+		p.soon(0)
+	}
+	for _, v := range steps {
+		p.did(ctx, Action{VerbDrain, v.Name, v.reason})
+		// The cordon may take hold even if the call fails.
+		v.vm.DrainStarted, v.Drain = p.now, rollout.Draining
+	}
+	if p.goal == toPlan {
+		return nil
+	}
+	for _, v := range resolve(plan.Continue) {
+		if p.dueAt(v.vm.DrainStepped.Add(p.drainInterval(v.member))) {
+			steps = append(steps, v)
+		}
+	}
+	drained = resolve(plan.Delete)
+	for _, v := range p.step(ctx, steps) {
+		drained = append(drained, victim{v.member, "drained; " + v.reason})
+	}
+	return drained
+}
+
+// drainInterval eases off as a drain drags on.
+func (p *pass) drainInterval(m *member) time.Duration {
+	return min(max(nodeInterval, p.now.Sub(m.vm.DrainStarted)/50), 20*time.Second)
+}
+
+// step advances each drain once, and returns those that are done.
+func (p *pass) step(ctx context.Context, victims []victim) (done []victim) {
+	progress := make([]cloud.DrainProgress, len(victims))
+	errs := p.inParallel(len(victims), false, func(i int) (err error) {
+		progress[i], err = p.nodes.Drain(ctx, p.cfg.ref, victims[i].vm.VM)
+		return err
+	})
+	for i, v := range victims {
+		if errs[i] != nil {
+			progress[i] = cloud.DrainProgress{Waiting: errs[i].Error()}
+		}
+		if v.vm.Drain, v.vm.DrainStepped = progress[i], p.now; progress[i].Done {
+			v.Drain, done = rollout.Drained, append(done, v)
+			continue
+		}
+		if v.Drain == rollout.Drained {
+			v.Drain = rollout.Draining
+		}
+		p.soon(p.drainInterval(v.member))
+	}
+	p.nodesFailed("drain", firstError(errs))
+	return done
+}
+
+func (p *pass) nodesFailed(verb string, err error) {
+	if err != nil {
+		p.errs = append(p.errs, fmt.Errorf("%s a Node: %w", verb, err))
+		p.wait(ReasonNodesUnreachable, "cannot %s a Node: %v", verb, err)
+		p.soon(5 * time.Second)
+	}
+}
+
+// reread reads members directly, and returns those that are still as the plan saw them.
+func (p *pass) reread(ctx context.Context, victims []victim) (same []victim) {
+	if p.held(reading) {
+		return nil
+	}
+	before := make([]cloud.VM, len(victims))
+	ids := make([]cloud.ID, len(victims))
+	for i, v := range victims {
+		before[i], ids[i] = v.vm.VM, v.vm.ID
+	}
+	errs := p.probeEach(ctx, ids)
+	if err := firstError(errs); err != nil {
+		p.failed(ctx, reading, err)
+	}
+
+	misled := false
+	for i, v := range victims {
+		was, is := before[i], v.vm.VM
+		switch {
+		case errs[i] != nil:
+		case p.mem.roster.Find(was.ID) != v.vm || v.vm.Deleting():
+			misled = true
+		case is.Protected && !was.Protected, v.node == nil && !v.Ready && (is.Power != was.Power || is.AgentReady != was.AgentReady) && was.Power != "",
+			v.Dead != "" && is.Power == cloud.PowerRunning && was.Power != cloud.PowerRunning:
+			p.soon(0)
+			v.forgetDrain()
+		default:
+			same = append(same, v)
+		}
+	}
+	if misled && p.mem.fromVM {
+		// With no marks on Nodes to go by, the count of available machines was wrong too.
+		for _, v := range victims {
+			v.forgetDrain()
+		}
+		p.mem.stale, same = true, nil
+	}
+	if misled {
+		p.soon(time.Second)
+	}
+	return same
+}
+
+// forgetDrain drops what is remembered of a drain. A mark on the Node brings it back.
+func (m *member) forgetDrain() { m.vm.DrainStarted, m.vm.Drain = time.Time{}, cloud.DrainProgress{} }
+
+// confirm returns the victims that may be deleted right now: by a direct read each is
+// still the same machine, and by its Node it is still drained.
+func (p *pass) confirm(ctx context.Context, victims []victim) (confirmed []victim) {
+	var unforced []victim
+	for _, v := range p.reread(ctx, victims) {
+		if p.forced(v.member) && !v.vm.Drain.Done {
+			v.reason = fmt.Sprintf("forced after a drain of %v; %s", p.cfg.drainTimeout, strings.TrimPrefix(v.reason, "drained; "))
+			confirmed = append(confirmed, v)
+		} else {
+			unforced = append(unforced, v)
+		}
+	}
+	return append(confirmed, p.step(ctx, unforced)...)
+}
+
+// giveBack ends the drains of machines that no delete has reached, and returns those.
+func (p *pass) giveBack(ctx context.Context, victims []victim) (released []victim) {
+	if p.goal != toPlan && len(victims) > 0 {
+		victims = p.reread(ctx, victims[:min(len(victims), maxBatch)])
+	}
+	errs := p.inParallel(len(victims), false, func(i int) error {
+		if victims[i].node == nil || p.goal == toPlan {
+			return nil
+		}
+		return p.nodes.Release(ctx, p.cfg.ref, *victims[i].node)
+	})
+	for i, v := range victims {
+		if errs[i] == nil {
+			v.forgetDrain()
+			v.Drain, released = rollout.NotDraining, append(released, v)
+			p.did(ctx, Action{VerbRelease, v.Name, v.reason})
+		}
+	}
+	p.nodesFailed("release", firstError(errs))
+	return released
+}
+
+// tendNodes removes the Nodes of VMs that are gone and keeps the marks on the others
+// right. It reports whether all was as it should be.
+func (p *pass) tendNodes(ctx context.Context) bool {
+	if p.goal == toPlan {
+		return true
+	}
+	var chores []func() error
+	for _, s := range p.strays {
+		if chore := p.strayChore(ctx, s); chore != nil && len(chores) < maxBatch {
+			chores = append(chores, chore)
+		}
+	}
+
+	marker, marks := p.nodes.(Marker)
+	rolling := p.stage != rollout.Halted && p.goal == toReconcile && p.cfg.Kind != KindAKS &&
+		(p.stage != rollout.Holding || p.count(always) > p.budget.Replicas) && p.count(isDue) > 0
+	for _, m := range p.those(func(m *member) bool { return m.node != nil }) {
+		want := cloud.Marks{Outdated: rolling && isDue(m), Shielded: rolling && m.Outdated == ""}
+		switch {
+		case len(chores) >= maxBatch:
+		case m.inheritedDrain():
+			chores = append(chores, func() error { return p.nodes.Release(ctx, p.cfg.ref, *m.node) })
+		case marks && m.node.Marks != want && m.Drain == rollout.NotDraining:
+			chores = append(chores, func() error { return marker.Mark(ctx, p.cfg.ref, *m.node, want) })
+		}
+	}
+	if len(chores) == 0 {
+		return true
+	}
+
+	p.nodesFailed("update", firstError(p.inParallel(len(chores), false, func(i int) error { return chores[i]() })))
+	p.wait(ReasonCleaningUp, "updating %d Nodes", len(chores))
+	p.soon(time.Second)
+	return false
+}
+
+// strayChore returns what is to be done about a Node that is no member's, if anything.
+func (p *pass) strayChore(ctx context.Context, s stray) func() error {
+	forget := func() error { return p.nodes.Forget(ctx, p.cfg.ref, s.Node) }
+	switch {
+	case s.gone:
+		return forget
+	// A pool of the same name in another group may share the cluster.
+	case !strings.EqualFold(s.VM.Group(), p.group) || !strings.EqualFold(s.VM.Subscription(), p.backend.Subscription()):
+		return nil
+	case p.held(reading):
+		return func() error { return nil }
+	}
+	vm, err := p.getVM(ctx, s.VM)
+	switch {
+	case errors.Is(err, cloud.NotFound):
+		return forget
+	case err != nil:
+		p.failed(ctx, reading, err)
+	case p.holds(vm):
+		p.mem.roster.Read(vm, p.now)
+	default:
+		return func() error { return p.nodes.Release(ctx, p.cfg.ref, s.Node) }
+	}
+	return func() error { return nil }
+}

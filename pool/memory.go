@@ -1,0 +1,131 @@
+package pool
+
+import (
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/revision"
+)
+
+// memory is what a Manager keeps of one pool between passes. Unlike Status it cannot
+// be rewound, only lost whole, and a pool without it is read afresh and acts warily.
+type memory struct {
+	// spec is the last spec as it was passed, and cfg what came of it.
+	spec *Spec
+	cfg  *settings
+	// whole says that all of it was validated.
+	whole bool
+
+	firstPass, lastPass time.Time
+	// passes numbers the passes, to tell what the current one has read.
+	passes int
+	// stale asks the next pass to read everything again.
+	stale bool
+	holds [requestClasses]hold
+
+	roster inventory.Roster
+	// departed are VMs that are gone and whose Nodes may not be.
+	departed []cloud.VM
+	// lastGone is when a VM last went, which frees quota.
+	lastGone time.Time
+	// scaledIn counts old machines that an outside scaler removed since the last ledger.
+	scaledIn int
+
+	// fromVM says that readiness comes from the VMs' status and not from Nodes.
+	fromVM bool
+
+	sets []*scaleSet
+	// setsAt is the time of the last list of sets, and setsDue says that another must be read.
+	setsAt  time.Time
+	setsDue bool
+	// wary turns off overlapping writes on a Uniform set, once a machine has failed.
+	wary bool
+	// reapplies counts model updates that failed, and reapply asks for another.
+	reapplies int
+	reapply   bool
+
+	vms vmMemory
+
+	// agentPool is nil if there is none, as of agentPoolAt.
+	agentPool   *cloud.AgentPool
+	agentPoolAt time.Time
+	agentPoolIn int
+	// agentPoolWritten is the time of the last write to it.
+	agentPoolWritten time.Time
+	// agentPoolBusy says that it is changing, and agentPoolVMs that plain VMs back it.
+	agentPoolBusy, agentPoolVMs bool
+}
+
+// scaleSet is one of a pool's sets, as last read directly.
+type scaleSet struct {
+	cloud.ScaleSet
+	readAt time.Time
+	// readIn and listedIn number the last passes that read the set and its instances.
+	// Zero means that they must be read.
+	readIn, listedIn int
+	// busySince is since when a write has been seen running.
+	busySince time.Time
+
+	// The rest is for Uniform sets.
+
+	// history is historyText, the set's tag, parsed.
+	history     revision.History
+	historyText string
+
+	listedAt time.Time
+	// listAt, if set, is when the instances are to be listed again.
+	listAt time.Time
+	// unlisted is the instances that a write at scaledAt added and no list has shown.
+	unlisted int
+	scaledAt time.Time
+	// disagrees is since when the capacity and the instances have not matched.
+	disagrees time.Time
+	// ours says that the last write known is this Manager's scale-up or delete.
+	ours bool
+	// checkAt is when to look whether the deleting instances are gone.
+	checkAt time.Time
+}
+
+// vmMemory is for pools that are made VM by VM.
+type vmMemory struct {
+	listedAt time.Time
+	listedIn int
+	// groupSize is the length of the last list, which prices the next.
+	groupSize int
+	// verified says that direct reads found no VM that the list lacked.
+	verified bool
+	// collided says that a name turned out to be taken, so a list has lagged before.
+	collided bool
+	// unused are indexes whose create was refused, and may have left a NIC to reuse.
+	unused []int
+	// taken are indexes whose name is someone else's.
+	taken           map[int]bool
+	lastCreate      time.Time
+	availabilitySet cloud.ID
+
+	// litter says that parts may be left over, and swept is the time of the last sweep.
+	litter bool
+	swept  time.Time
+	// partsReleased says that Release has been through the parts.
+	partsReleased bool
+}
+
+// requestClass groups requests that fail, and are held back, together.
+type requestClass int
+
+const (
+	reading requestClass = iota
+	creating
+	updating
+	deleting
+	sweeping
+	requestClasses
+)
+
+// hold keeps a class of requests back after one failed.
+type hold struct {
+	until    time.Time
+	wait     Wait
+	failures int
+}

@@ -1,0 +1,209 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+// observe reads Azure and the Nodes. If it fails, the pass does nothing more.
+func (p *pass) observe(ctx context.Context, r reader) bool {
+	if p.held(reading) {
+		return false
+	}
+	if mem := p.mem; mem.stale {
+		mem.stale, mem.setsDue, mem.vms.listedIn = false, true, 0
+		for _, set := range mem.sets {
+			set.readIn, set.listedIn = 0, 0
+		}
+	}
+	if err := r.read(ctx); err != nil {
+		p.failed(ctx, reading, err)
+		return false
+	}
+	if !p.meet(ctx, r) {
+		return false
+	}
+
+	if suspects := p.suspects(); len(suspects) > 0 {
+		if err := p.examine(ctx, r, suspects); err != nil {
+			// Without a VM's status there is no telling whether it serves.
+			if !paced(err) || p.mem.fromVM && slices.ContainsFunc(suspects, neverExamined) {
+				p.failed(ctx, reading, err)
+				return false
+			}
+			_ = p.optional(ctx, err)
+		}
+		if !p.meet(ctx, r) {
+			return false
+		}
+	}
+	p.mem.holds[reading], p.observed = hold{}, true
+	return true
+}
+
+func neverExamined(m *inventory.Machine) bool {
+	return m.StatusAt.IsZero() && m.Provisioning != cloud.Creating
+}
+
+// suspects are the machines whose status in Azure is due to be read. A Ready Node says
+// all there is to say, so a healthy pool has none.
+func (p *pass) suspects() (suspects []*inventory.Machine) {
+	for _, m := range p.members {
+		if m.vm.Deleting() || m.Ready && !p.mem.fromVM {
+			continue
+		}
+		last := m.vm.StatusAt
+		if m.vm.Provisioning == cloud.Creating {
+			last = m.vm.ReadAt
+		}
+		var due time.Time
+		switch born := m.vm.Born(); {
+		case m.Ready:
+			continue
+		case m.Joining && p.mem.fromVM:
+			due = latest(born.Add(25*time.Second), last.Add(max(8*time.Second, p.now.Sub(born)/10)))
+		case m.Joining && m.vm.Provisioning == cloud.Failed:
+			due = last.Add(time.Minute)
+		case m.Joining && m.node != nil:
+			continue
+		case m.Joining && p.mem.wary:
+			due = latest(born.Add(25*time.Second), last.Add(30*time.Second))
+		case m.Joining:
+			due = latest(born.Add(80*time.Second), last.Add(time.Minute))
+		case last.Before(m.since):
+			due = p.now
+		default:
+			due = last.Add(min(max(time.Minute, p.now.Sub(m.since)/5), 10*time.Minute))
+		}
+		if p.dueAt(due) {
+			suspects = append(suspects, m.vm)
+		}
+	}
+	return suspects
+}
+
+// examine reads the status of machines, by a list if that takes fewer requests.
+func (p *pass) examine(ctx context.Context, r reader, suspects []*inventory.Machine) error {
+	if len(suspects) > r.listCost() {
+		if err := p.relist(ctx, r); err != nil {
+			return err
+		}
+		// A list may leave out power states.
+		suspects = slices.DeleteFunc(slices.Clone(suspects), func(m *inventory.Machine) bool {
+			return p.mem.roster.Find(m.ID) != m || m.Provisioning == cloud.Creating || !m.StatusAt.Before(r.listedAt())
+		})
+	}
+	return p.probe(ctx, idsOf(suspects))
+}
+
+func (p *pass) relist(ctx context.Context, r reader) error {
+	if err := r.list(ctx); err != nil {
+		return err
+	}
+	return p.settleDoubts(ctx)
+}
+
+// settleDoubts reads each machine that a list lacked, or whose last write went unanswered.
+func (p *pass) settleDoubts(ctx context.Context) error {
+	var ids []cloud.ID
+	for _, m := range p.mem.roster.All() {
+		if m.Doubtful {
+			ids = append(ids, m.ID)
+		}
+	}
+	if err := p.probe(ctx, ids); err != nil || len(ids) <= maxBatch {
+		return err
+	}
+	return &cloud.Error{Kind: cloud.Throttled, Code: cloud.CodePaced}
+}
+
+// probe reads up to maxBatch VMs directly, which unlike a list does not lag, and records
+// what it finds.
+func (p *pass) probe(ctx context.Context, ids []cloud.ID) error {
+	return firstError(p.probeEach(ctx, ids[:min(len(ids), maxBatch)]))
+}
+
+func (p *pass) probeEach(ctx context.Context, ids []cloud.ID) []error {
+	vms := make([]cloud.VM, len(ids))
+	errs := p.inParallel(len(ids), true, func(i int) (err error) {
+		if vms[i], err = p.getVM(ctx, ids[i]); errors.Is(err, cloud.NotFound) {
+			return nil
+		}
+		return err
+	})
+	roster := &p.mem.roster
+	for i, id := range ids {
+		switch known := roster.Find(id); {
+		case errs[i] != nil:
+		case vms[i].ID == "":
+			roster.Gone(id, p.now)
+		case p.holds(vms[i]):
+			roster.Read(vms[i], p.now)
+		case known != nil:
+			roster.Disown(known)
+		}
+	}
+	return errs
+}
+
+func (p *pass) getVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	if id.Is(cloud.TypeInstance) && p.instances != nil {
+		return p.instances.GetInstance(ctx, id)
+	} else if id.Is(cloud.TypeVM) && p.machines != nil {
+		return p.machines.GetVM(ctx, id)
+	}
+	return cloud.VM{}, &cloud.Error{Kind: cloud.Invalid, Op: "get", Resource: id, Message: "the backend cannot read it"}
+}
+
+// holds reports whether a VM is one of the pool's machines.
+func (p *pass) holds(vm cloud.VM) bool {
+	if vm.ID.Is(cloud.TypeInstance) {
+		return p.setOf(vm.ID) != nil
+	}
+	return p.covers(vm.Tags, vm.ID) || p.cfg.Kind == KindFlexible && p.covers(vm.Tags, vm.ScaleSetID)
+}
+
+// covers reports whether the pool deals with a resource: its own, or one that the spec
+// points at. Nothing that is not yet its own is ever written to, except to adopt it.
+func (p *pass) covers(tags cloud.Tags, id cloud.ID) bool {
+	if p.cfg.Kind == KindAKS {
+		return strings.EqualFold(agentPoolOf(tags), p.cfg.Name)
+	}
+	return p.cfg.ref.Owns(tags) || !p.leaving() && p.cfg.points(id)
+}
+
+// unowned reports whether a covered resource is yet to be adopted, and whether it can be.
+func (p *pass) unowned(tags cloud.Tags) (unowned, free bool) {
+	return !p.cfg.ref.Owns(tags), provision.Unowned(tags)
+}
+
+// shareSince is the oldest list of another pool's that serves as a fresh one.
+func (p *pass) shareSince(last time.Time) time.Time {
+	if p.goal == toPlan {
+		return p.now.Add(time.Microsecond)
+	}
+	if p.leaving() {
+		return latest(p.now, last.Add(time.Nanosecond))
+	}
+	return latest(p.now.Add(-20*time.Second), last.Add(time.Nanosecond))
+}
+
+func idsOf(machines []*inventory.Machine) []cloud.ID {
+	ids := make([]cloud.ID, len(machines))
+	for i, m := range machines {
+		ids[i] = m.ID
+	}
+	return ids
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// pages is the requests that a list of n items takes.
+func pages(n int) int { return max(1, (n+99)/100) }

@@ -1,0 +1,113 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/rollout"
+)
+
+const released = "the pool is released"
+
+// release removes our marks from the Nodes, then our tags from parts, VMs and sets, in
+// that order, since each is found by way of the next. It reports whether none is left.
+func (p *pass) release(ctx context.Context) bool {
+	if !p.releaseNodes(ctx) {
+		return false
+	}
+	if going := len(p.members) - p.count(always); going > 0 {
+		p.wait(ReasonDeleting, "%d machines are being deleted", going)
+		return false
+	}
+
+	listedAt := p.mem.setsAt
+	if p.cfg.Kind != KindUniform {
+		// Nothing is untagged before the lists are whole, or a part's VM could be left behind.
+		if listedAt = slices.MinFunc([]time.Time{listedAt, p.mem.vms.listedAt}, time.Time.Compare); !p.listsAreWhole(listedAt) || !p.releaseParts(ctx) {
+			return false
+		}
+		vms := p.those(func(m *member) bool { return hasOurs(m.vm.Tags) })
+		p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
+		if len(vms) > 0 {
+			return false
+		}
+	}
+
+	for _, set := range p.mem.sets {
+		if p.held(updating) || set.Orchestration == cloud.Uniform && !(uniform{p}).writable(ctx, set) {
+			continue
+		}
+		if read, err := p.readSet(ctx, set.ID); err != nil {
+			p.failed(ctx, reading, err)
+		} else if read == set {
+			_, _ = p.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: withoutOurs(set.Tags)}, Action{VerbUpdate, set.ID.Name(), released})
+			set.readIn = 0
+		}
+	}
+	return len(p.mem.sets) == 0 && p.listsAreWhole(listedAt)
+}
+
+func (p *pass) releaseNodes(ctx context.Context) bool {
+	var marked []victim
+	for _, m := range p.those(func(m *member) bool {
+		return m.node != nil && (m.Drain != rollout.NotDraining || m.node.Marks != cloud.Marks{})
+	}) {
+		marked = append(marked, victim{m, released})
+	}
+	if len(marked) > 0 {
+		p.giveBack(ctx, marked)
+		return false
+	}
+	return p.tendNodes(ctx)
+}
+
+// releaseParts reports whether no part had our tags.
+func (p *pass) releaseParts(ctx context.Context) bool {
+	if p.mem.vms.partsReleased {
+		return true
+	}
+	if p.held(updating) {
+		return false
+	}
+	var ours []cloud.ID
+	for _, kind := range partTypes {
+		parts, err := p.parts.ListParts(ctx, p.group, kind)
+		if err = ignoreMissingGroup(err); err != nil {
+			p.failed(ctx, updating, err)
+			return false
+		}
+		for _, part := range parts {
+			if p.cfg.ref.Owns(part.Tags) {
+				ours = append(ours, part.ID)
+			}
+		}
+	}
+
+	batch := ours[:min(len(ours), maxBatch)]
+	written := make([]bool, len(batch))
+	errs := p.inParallel(len(batch), true, func(i int) error {
+		part, err := p.parts.GetPart(ctx, batch[i])
+		if err == nil && p.cfg.ref.Owns(part.Tags) {
+			_, err = p.parts.TagPart(ctx, part, withoutOurs(part.Tags))
+			written[i] = err == nil
+		}
+		if errors.Is(err, cloud.NotFound) {
+			return nil
+		}
+		return err
+	})
+	for i, id := range batch {
+		if written[i] {
+			p.did(ctx, Action{VerbUpdate, id.Name(), released})
+		}
+	}
+	if err := firstError(errs); err != nil {
+		p.failed(ctx, updating, err)
+		return false
+	}
+	p.mem.vms.partsReleased = len(batch) == len(ours)
+	return p.mem.vms.partsReleased
+}

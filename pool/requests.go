@@ -1,0 +1,158 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// write makes one request unless its class is held back, and reports whether it was
+// accepted. A plan only records it.
+func (p *pass) write(ctx context.Context, class requestClass, action Action, request func() error) bool {
+	if p.held(class) {
+		return false
+	}
+	if p.goal != toPlan {
+		if err := request(); err != nil {
+			p.failed(ctx, class, err)
+			return false
+		}
+		p.mem.holds[class] = hold{}
+	}
+	p.did(ctx, action)
+	return true
+}
+
+// did records an action that has begun.
+func (p *pass) did(ctx context.Context, action Action) {
+	p.Actions, p.moving = append(p.Actions, action), true
+	p.soon(nodeInterval)
+	if p.goal != toPlan {
+		p.telemetry.acted(ctx, p.cfg.ref, action)
+	}
+}
+
+// held reports whether an earlier failure still holds a class of requests back.
+func (p *pass) held(class requestClass) bool {
+	h := p.mem.holds[class]
+	if p.dueAt(h.until) {
+		return false
+	}
+	p.addWait(h.wait)
+	return true
+}
+
+// failed turns a request's error into a wait, and holds its class back.
+func (p *pass) failed(ctx context.Context, class requestClass, err error) {
+	if ctx.Err() != nil {
+		if !slices.Contains(p.errs, ctx.Err()) {
+			p.errs = append(p.errs, ctx.Err())
+		}
+		return
+	}
+	e := cloud.AsError(err)
+	h := &p.mem.holds[class]
+	delay := min(time.Second<<min(h.failures, 6), time.Minute)
+	wait := Wait{Reason: ReasonAzureError, Message: describe(e)}
+
+	switch e.Kind {
+	case cloud.Throttled:
+		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, time.Second)
+		if e.Code == cloud.CodePaced {
+			wait = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
+		}
+	case cloud.Conflict:
+		wait.Reason, delay = ReasonBusy, max(e.RetryAfter, delay)
+	case cloud.OverQuota, cloud.NoCapacity:
+		wait.Reason, wait.Overdue, delay = shortageReason(e.Kind), true, time.Minute
+	case cloud.Invalid, cloud.Denied:
+		wait.Reason, wait.Overdue, delay = ReasonRefused, true, min(10*delay, 5*time.Minute)
+		p.errs = append(p.errs, err)
+	default:
+		wait.Overdue = e.Code == cloud.CodeGroupNotFound
+		p.errs = append(p.errs, err)
+	}
+	p.addWait(wait)
+	p.soon(delay)
+	if !paced(err) {
+		h.failures++
+		p.telemetry.failed(ctx, p.cfg.ref, class, e)
+	}
+	// Reads draw on many buckets, and a paced one costs nothing to try again.
+	if !paced(err) || class != reading {
+		h.until, h.wait = p.now.Add(delay), wait
+	}
+}
+
+// describe leaves out the request ID, which would change Status with every retry.
+func describe(e *cloud.Error) string {
+	stable := *e
+	stable.RequestID = ""
+	return stable.Error()
+}
+
+func paced(err error) bool { return err != nil && cloud.AsError(err).Code == cloud.CodePaced }
+
+// unsure reports whether a write that returned err may have happened.
+func unsure(err error) bool { return err != nil && cloud.AsError(err).Kind == cloud.UnknownOutcome }
+
+// optional lets a pass go on from what it remembers when a read that can wait is paced.
+func (p *pass) optional(ctx context.Context, err error) error {
+	if paced(err) {
+		p.failed(ctx, reading, err)
+		return nil
+	}
+	return err
+}
+
+// unreadKind is the kind of failure that kept a pass from reading the pool.
+func (p *pass) unreadKind() cloud.ErrorKind {
+	if slices.ContainsFunc(p.Waits, func(w Wait) bool { return w.Reason == ReasonThrottled || w.Reason == ReasonBusy }) {
+		return cloud.Throttled
+	}
+	return cloud.UnknownOutcome
+}
+
+// errSkipped is the result of a call that was not made because another had failed.
+var errSkipped = errors.New("skipped")
+
+// inParallel calls do for 0 to n-1 and waits for all calls. If stop is true, it makes
+// no more after the first error.
+func (p *pass) inParallel(n int, stop bool, do func(i int) error) []error {
+	errs := make([]error, n)
+	var failed atomic.Bool
+	call := func(i int) {
+		if stop && failed.Load() {
+			errs[i] = errSkipped
+		} else if errs[i] = guard(func() error { return do(i) }); errs[i] != nil {
+			failed.Store(true)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(p.opts.Parallel)
+	for i := range n {
+		if p.opts.Parallel == 1 || n == 1 {
+			call(i)
+		} else {
+			group.Go(func() error { call(i); return nil })
+		}
+	}
+	_ = group.Wait() // the calls return their errors in errs
+	return errs
+}
+
+// firstError returns the first error that is not errSkipped.
+func firstError(errs []error) error {
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, errSkipped) {
+			return err
+		}
+	}
+	return nil
+}

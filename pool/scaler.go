@@ -1,0 +1,166 @@
+package pool
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/rollout"
+)
+
+const (
+	// tagLedger holds a ledger, on a Uniform set or on each VM that a surge made.
+	tagLedger = cloud.TagPrefix + "surge"
+
+	// tagAutoscaler is how cluster-autoscaler discovers a set. It matches with case.
+	tagAutoscaler = "cluster-autoscaler-enabled"
+	// tagAutoscalerOff says that we turned that tag from true to false, and when.
+	tagAutoscalerOff = cloud.TagPrefix + "autoscaler-off"
+	// autoscalerLag is two of its refreshes. Until then it may write a capacity from its cache.
+	autoscalerLag = 2 * time.Minute
+)
+
+// ledger tells our surge from an outside scaler's changes. It is written in the request
+// that makes the surge, so it outlives a crash.
+type ledger struct {
+	// baseline is the scaler's count at the time.
+	baseline int
+	// Machines born later than after are new since, and added of them are ours.
+	after time.Time
+	added int
+}
+
+func parseLedger(text string) (l ledger, ok bool) {
+	var nanos int64
+	if _, err := fmt.Sscanf(text, "%d,%d,%d", &l.baseline, &nanos, &l.added); err != nil || l.baseline < 0 || l.added < 0 {
+		return ledger{}, false
+	}
+	l.after = time.Unix(0, nanos)
+	return l, true
+}
+
+// ledgerTag is the tag for a write that adds machines which will not carry it themselves.
+func (p *pass) ledgerTag(added int) cloud.Tags {
+	if !p.cfg.ExternalScaling {
+		return nil
+	}
+	after := time.Unix(0, 0)
+	for _, m := range p.members {
+		after = latest(after, m.vm.Created)
+	}
+	for _, set := range p.mem.sets {
+		added += set.unlisted
+	}
+	return cloud.Tags{tagLedger: fmt.Sprintf("%d,%d,%d", p.budget.Replicas, after.UnixNano(), added)}
+}
+
+// ledger returns the latest one.
+func (p *pass) ledger() (newest ledger, found bool) {
+	consider := func(tags cloud.Tags) {
+		if text := tags.Get(tagLedger); text != "" {
+			if l, ok := parseLedger(text); ok && (!found || !l.after.Before(newest.after)) {
+				newest, found = l, true
+			}
+		}
+	}
+	if p.cfg.Kind == KindUniform {
+		for _, set := range p.mem.sets {
+			consider(set.Tags)
+		}
+		return newest, found
+	}
+	for _, m := range p.members {
+		consider(m.vm.Tags)
+	}
+	return newest, found
+}
+
+// baseline is the count that an outside scaler wants. What it adds during a surge counts.
+// What it removes counts too, unless that is a surge machine which is not yet in use.
+func (p *pass) baseline(pending int) int {
+	live := p.count(always) + pending
+	l, surging := p.ledger()
+	if !surging {
+		p.mem.scaledIn = 0
+		return live
+	}
+	born := pending
+	for _, m := range p.members {
+		if m.vm.Created.After(l.after) && (p.cfg.Kind == KindUniform || m.vm.Tags.Get(tagLedger) == "") {
+			born++
+		}
+	}
+	return max(0, min(live, l.baseline+max(0, born-l.added)-p.mem.scaledIn))
+}
+
+// noteScaledIn counts an old machine that went without our draining it.
+func (p *pass) noteScaledIn(m *inventory.Machine) {
+	trial := p.memo.Trial
+	if p.cfg.ExternalScaling && trial.Key != "" && !m.Born().After(trial.After) && m.DrainStarted.IsZero() && m.EverReady {
+		p.mem.scaledIn++
+	}
+}
+
+// needsAutoscalerAway reports whether the pool is replacing or removing all its machines.
+func (p *pass) needsAutoscalerAway() bool {
+	if p.goal == toDelete {
+		return p.count(always) > 0
+	}
+	replacing := p.count(isDue) > 0 || p.rebalancing() || p.memo.Trial.Key != "" && p.count(always) > p.budget.Replicas
+	return replacing && (p.stage == rollout.Rolling || p.stage == rollout.Canary)
+}
+
+// mindAutoscaler returns tags with the discovery tag turned off, if it has to be.
+func (p *pass) mindAutoscaler(tags cloud.Tags) cloud.Tags {
+	if tags.Get(tagAutoscaler) != "true" || !p.needsAutoscalerAway() {
+		return tags
+	}
+	return setValue(tags, tagAutoscaler, "false").With(cloud.Tags{tagAutoscalerOff: strconv.FormatInt(p.now.Unix(), 10)})
+}
+
+// restoreAutoscaler returns tags as they were before mindAutoscaler.
+func restoreAutoscaler(tags cloud.Tags) cloud.Tags {
+	if _, off := tags.Lookup(tagAutoscalerOff); !off {
+		return tags
+	}
+	if tags.Get(tagAutoscaler) == "false" {
+		tags = setValue(tags, tagAutoscaler, "true")
+	}
+	return tags.Without(func(key string) bool { return strings.EqualFold(key, tagAutoscalerOff) })
+}
+
+// setValue keeps the key's letter case.
+func setValue(tags cloud.Tags, key, value string) cloud.Tags {
+	changed := tags.With(nil)
+	for k := range changed {
+		if strings.EqualFold(k, key) {
+			changed[k] = value
+		}
+	}
+	return changed
+}
+
+// autoscalerIsAway reports whether cluster-autoscaler has had time to let go of the sets.
+func (p *pass) autoscalerIsAway() bool {
+	if !p.needsAutoscalerAway() || p.goal == toPlan {
+		return true
+	}
+	for _, set := range p.mem.sets {
+		seconds, err := strconv.ParseInt(set.Tags.Get(tagAutoscalerOff), 10, 64)
+		since := time.Unix(seconds, 0)
+		if set.Tags.Get(tagAutoscaler) == "true" {
+			since = p.now
+		} else if err != nil || since.After(p.now) {
+			continue
+		}
+		if until := since.Add(autoscalerLag); !p.dueAt(until) {
+			p.wait(ReasonAutoscaler, "giving cluster-autoscaler %v to let go of %s", autoscalerLag, set.ID.Name())
+			p.moving = true
+			return false
+		}
+	}
+	return true
+}

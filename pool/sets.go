@@ -1,0 +1,250 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/template"
+)
+
+// readSets finds the pool's scale sets. The list, which the group's pools share, only
+// tells which sets are worth a direct read. expected are sets that it may not show yet.
+func (p *pass) readSets(ctx context.Context, every time.Duration, expected ...cloud.ID) error {
+	mem := p.mem
+	notBefore := p.now.Add(-every + time.Nanosecond)
+	if mem.setsDue {
+		notBefore = p.shareSince(mem.setsAt)
+	} else if !p.dueAt(mem.setsAt.Add(every)) {
+		return nil
+	}
+	listed, at, err := p.setLists.Get(ctx, strings.ToLower(p.group), notBefore, p.now, func() ([]cloud.ScaleSet, error) {
+		sets, err := p.backend.ListScaleSets(ctx, p.group)
+		return sets, ignoreMissingGroup(err)
+	})
+	if err != nil && !mem.setsDue {
+		return p.optional(ctx, err)
+	} else if err != nil {
+		return err
+	}
+
+	var worthReading []cloud.ID
+	for _, set := range mem.sets {
+		i := slices.IndexFunc(listed, func(l cloud.ScaleSet) bool { return l.ID.Equal(set.ID) })
+		if set.readIn == 0 || !at.Before(set.readAt) && (i < 0 || differs(listed[i], set.ScaleSet)) {
+			worthReading = append(worthReading, set.ID)
+		}
+	}
+	for _, set := range listed {
+		if p.covers(set.Tags, set.ID) && p.findSet(set.ID) == nil {
+			worthReading = append(worthReading, set.ID)
+		}
+	}
+	if mem.setsDue {
+		for _, name := range p.memo.Sets {
+			expected = append(expected, p.setID(name))
+		}
+		if p.cfg.Existing != nil && p.cfg.Kind != KindMachines && p.cfg.Kind != KindAKS {
+			expected = append(expected, p.cfg.Existing.IDs...)
+		}
+		for _, id := range expected {
+			if _, err := cloud.ParseID(string(id)); err == nil && !slices.ContainsFunc(worthReading, id.Equal) && p.findSet(id) == nil {
+				worthReading = append(worthReading, id)
+			}
+		}
+	}
+	for _, id := range worthReading {
+		if _, err := p.readSet(ctx, id); err != nil {
+			return err
+		}
+	}
+	mem.setsAt, mem.setsDue = at, false
+	p.dueAt(at.Add(every))
+	return nil
+}
+
+func differs(a, b cloud.ScaleSet) bool {
+	return a.ETag != b.ETag || a.Provisioning != b.Provisioning || capacityOf(a) != capacityOf(b)
+}
+
+// capacityOf is -1 if Azure did not say.
+func capacityOf(set cloud.ScaleSet) int {
+	if set.Capacity == nil {
+		return -1
+	}
+	return *set.Capacity
+}
+
+// A group that is gone holds nothing.
+func ignoreMissingGroup(err error) error {
+	if err != nil && cloud.AsError(err).Code == cloud.CodeGroupNotFound {
+		return nil
+	}
+	return err
+}
+
+// readSet reads a set directly, at most once a pass. It returns nil if the set is absent
+// or not the pool's.
+func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
+	known := p.findSet(id)
+	if known != nil && known.readIn == p.mem.passes {
+		return known, nil
+	}
+	read, err := p.backend.GetScaleSet(ctx, id)
+	absent := errors.Is(err, cloud.NotFound)
+	if err != nil && !absent {
+		return nil, err
+	}
+	if absent || !p.covers(read.Tags, id) {
+		p.dropSet(id, absent)
+		return nil, nil
+	}
+
+	if known == nil || !known.Created.IsZero() && !known.Created.Equal(read.Created) {
+		p.dropSet(id, true)
+		known = p.addSet(read)
+	} else if differs(read, known.ScaleSet) && known.Provisioning.Settled() && !known.ours {
+		known.listedIn = 0
+	}
+	known.ScaleSet, known.readAt, known.readIn = read, p.now, p.mem.passes
+	if read.Provisioning.Settled() {
+		known.busySince, known.ours = time.Time{}, false
+	} else if known.busySince.IsZero() {
+		known.busySince = p.now
+	}
+	return known, nil
+}
+
+func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {
+	added := &scaleSet{ScaleSet: set, readAt: p.now}
+	p.mem.sets = append(slices.Clip(p.mem.sets), added)
+	slices.SortFunc(p.mem.sets, func(a, b *scaleSet) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
+	return added
+}
+
+// dropSet forgets a set and its instances.
+func (p *pass) dropSet(id cloud.ID, gone bool) {
+	if p.findSet(id) == nil {
+		return
+	}
+	p.mem.sets = slices.DeleteFunc(slices.Clone(p.mem.sets), func(set *scaleSet) bool { return set.ID.Equal(id) })
+	for _, m := range p.mem.roster.All() {
+		switch {
+		case !isInstanceOf(m.ID, id):
+		case gone:
+			p.mem.roster.Gone(m.ID, p.now)
+		default:
+			p.mem.roster.Disown(m)
+		}
+	}
+}
+
+func (p *pass) findSet(id cloud.ID) *scaleSet {
+	for _, set := range p.mem.sets {
+		if set.ID.Equal(id) {
+			return set
+		}
+	}
+	return nil
+}
+
+// setOf returns the Uniform set that holds an instance, or nil.
+func (p *pass) setOf(instance cloud.ID) *scaleSet {
+	for _, set := range p.mem.sets {
+		if isInstanceOf(instance, set.ID) {
+			return set
+		}
+	}
+	return nil
+}
+
+func isInstanceOf(instance, set cloud.ID) bool {
+	return len(instance) > len(set) && instance[len(set)] == '/' && instance[:len(set)].Equal(set)
+}
+
+func (p *pass) setID(name string) cloud.ID {
+	return cloud.NewID(p.backend.Subscription(), p.group, cloud.TypeScaleSet, name)
+}
+
+// createSet makes a set, which the next pass reads.
+func (p *pass) createSet(ctx context.Context, set cloud.ScaleSet, reason string) (op cloud.Operation) {
+	p.write(ctx, creating, Action{VerbCreate, set.ID.Name(), reason}, func() (err error) {
+		op, err = p.backend.CreateScaleSet(ctx, set)
+		if err == nil || unsure(err) {
+			p.addSet(set).Provisioning = cloud.Creating
+		} else if e := cloud.AsError(err); e.Code == cloud.CodePreconditionFailed {
+			if ours, readErr := p.readSet(ctx, set.ID); ours == nil && readErr == nil {
+				p.block(ReasonNotOurs, "the scale set %s exists and is not this pool's; adopt it or remove it", set.ID.Name())
+			}
+		}
+		return err
+	})
+	return op
+}
+
+// updateSet writes to a set that this pass has read.
+func (p *pass) updateSet(ctx context.Context, class requestClass, set *scaleSet, change cloud.ScaleSetChange, action Action) (op cloud.Operation, err error) {
+	err = errSkipped
+	p.write(ctx, class, action, func() error {
+		op, err = p.backend.UpdateScaleSet(ctx, set.ScaleSet, change)
+		if err == nil {
+			set.Tags, set.Provisioning, set.busySince, set.readAt = change.Tags, cloud.Updating, p.now, p.now
+		} else {
+			set.readIn = 0
+		}
+		set.ours = false
+		if isShortage(err) && class == creating {
+			return errShortage
+		}
+		return err
+	})
+	return op, err
+}
+
+// errShortage stands for a refusal that the back-off deals with.
+var errShortage = &cloud.Error{Kind: cloud.Conflict, Message: "Azure has no room for all of the new machines"}
+
+// deleteSet deletes a set that a direct read has just shown to be empty.
+func (p *pass) deleteSet(ctx context.Context, set *scaleSet, reason string) {
+	p.write(ctx, deleting, Action{VerbDelete, set.ID.Name(), reason}, func() error {
+		_, err := p.backend.DeleteScaleSet(ctx, set.ID)
+		if set.readIn = 0; err == nil {
+			set.Provisioning = cloud.Deleting
+		}
+		return err
+	})
+}
+
+// watchSets reads again each set that was written to without an answer, or that is busy
+// with a write that nothing else reports on.
+func (p *pass) watchSets(ctx context.Context) error {
+	for _, set := range p.mem.sets {
+		if set.readIn == 0 {
+			if _, err := p.readSet(ctx, set.ID); err != nil {
+				return err
+			}
+		} else if !set.Provisioning.Settled() && !set.ours && p.dueAt(set.readAt.Add(p.watchInterval(set))) {
+			if _, err := p.readSet(ctx, set.ID); p.optional(ctx, err) != nil {
+				return err
+			}
+		}
+	}
+	for _, set := range p.mem.sets {
+		if !set.Provisioning.Settled() && !set.ours {
+			p.dueAt(set.readAt.Add(p.watchInterval(set)))
+		}
+	}
+	return nil
+}
+
+// watchInterval starts short, since most updates of a model take under a second.
+func (p *pass) watchInterval(set *scaleSet) time.Duration {
+	return min(max(2*time.Second, set.readAt.Sub(set.busySince)/3), 30*time.Second)
+}
+
+func sameLocation(a, b string) bool {
+	return template.NormalizeLocation(a) == template.NormalizeLocation(b)
+}

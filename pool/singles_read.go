@@ -1,0 +1,278 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/names"
+	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/rollout"
+	"github.com/azpool/azpool/vmo"
+)
+
+// singles drives a pool that is made VM by VM: Flexible or Machines.
+type singles struct{ *pass }
+
+// vmList is a list of VMs that several pools may share.
+type vmList struct {
+	all    []cloud.VM
+	byPool map[cloud.PoolRef][]cloud.VM
+}
+
+func (m *Manager) listVMs(ctx context.Context, query cloud.VMQuery, notBefore time.Time) (vmList, time.Time, error) {
+	key := cloud.VMQuery{Group: strings.ToLower(query.Group), ScaleSetID: cloud.ID(query.ScaleSetID.Key()), WithStatus: query.WithStatus}
+	return m.vmLists.Get(ctx, key, notBefore, m.opts.Clock.Now(), func() (vmList, error) {
+		vms, err := m.machines.ListVMs(ctx, query)
+		list := vmList{all: vms, byPool: map[cloud.PoolRef][]cloud.VM{}}
+		for _, vm := range vms {
+			ref := cloud.PoolRef{Owner: vm.Tags.Get(cloud.TagOwner), Pool: vm.Tags.Get(cloud.TagPool)}
+			list.byPool[ref] = append(list.byPool[ref], vm)
+		}
+		return list, ignoreMissingGroup(err)
+	})
+}
+
+func (s singles) read(ctx context.Context) error {
+	var expected []cloud.ID
+	if s.cfg.Kind == KindFlexible {
+		expected = append(expected, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones)))
+	}
+	// A VMO that has members cannot vanish, and a create finds out about an empty one.
+	if err := s.readSets(ctx, relistInterval, expected...); err != nil {
+		return err
+	}
+	if err := s.watchSets(ctx); err != nil {
+		return err
+	}
+	return s.readVMs(ctx)
+}
+
+func (s singles) readVMs(ctx context.Context) error {
+	// A rollout reads its machines one by one as they go, so it needs lists less.
+	every, mem := idleInterval, &s.mem.vms
+	if s.now.Sub(latest(mem.lastCreate, s.mem.lastGone)) < 3*time.Minute && !s.cfg.ExternalScaling && s.target.Template.Spot == nil {
+		every = 5 * time.Minute
+	}
+	var going []cloud.ID
+	for _, m := range s.mem.roster.All() {
+		if m.Deleting() && s.dueAt(nextCheck(m)) {
+			going = append(going, m.ID)
+		}
+	}
+
+	var err error
+	switch {
+	case mem.listedIn == 0:
+		err = s.listSince(ctx, s.shareSince(mem.listedAt), s.mem.fromVM)
+	case len(going) > pages(mem.groupSize) && !s.mem.fromVM:
+		err = s.optional(ctx, s.listSince(ctx, latest(s.now.Add(-time.Second), mem.listedAt.Add(time.Nanosecond)), false))
+	case s.dueAt(mem.listedAt.Add(every)):
+		err = s.optional(ctx, s.listSince(ctx, s.now.Add(-idleInterval+time.Nanosecond), s.mem.fromVM))
+	}
+	if err != nil {
+		return err
+	}
+	s.dueAt(mem.listedAt.Add(every))
+
+	going = slices.DeleteFunc(going, func(id cloud.ID) bool {
+		m := s.mem.roster.Find(id)
+		return m == nil || m.Doubtful || !m.Deleting() || m.Provisioning == cloud.Deleting && s.now.Before(nextCheck(m))
+	})
+	if err := s.settleDoubts(ctx); err != nil {
+		return err
+	}
+	err = s.optional(ctx, s.probe(ctx, going))
+	for _, m := range s.mem.roster.All() {
+		if m.Deleting() {
+			s.dueAt(nextCheck(m))
+		}
+	}
+	return err
+}
+
+// nextCheck is when to look whether a VM has gone. A running one takes some 40 s.
+func nextCheck(m *inventory.Machine) time.Time {
+	first := 37 * time.Second
+	if m.Power == cloud.PowerDeallocated || m.FailureCode != "" {
+		first = 4 * time.Second
+	}
+	return latest(m.DeletingSince.Add(first), m.ReadAt.Add(min(max(8*time.Second, m.ReadAt.Sub(m.DeletingSince)/6), time.Minute)))
+}
+
+func (s singles) list(ctx context.Context) error {
+	return s.listSince(ctx, s.now.Add(-2*time.Second), true)
+}
+
+// listSince merges a list that is no older than notBefore.
+func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus bool) error {
+	query, mem := cloud.VMQuery{Group: s.group, WithStatus: withStatus}, &s.mem.vms
+	covers := func(*inventory.Machine) bool { return true }
+	if set := s.onlySet(); withStatus && set != "" && mem.listedIn != 0 {
+		query.ScaleSetID = set
+	}
+	list, at, err := s.listVMs(ctx, query, notBefore)
+	if err != nil {
+		return err
+	}
+
+	vms := list.byPool[s.cfg.ref]
+	if s.cfg.Existing != nil || s.cfg.Kind == KindAKS {
+		vms = slices.DeleteFunc(slices.Clone(list.all), func(vm cloud.VM) bool { return !s.holds(vm) })
+	}
+	s.mem.roster.Listed(vms, at, covers)
+	mem.listedAt, mem.listedIn = latest(mem.listedAt, at), s.mem.passes
+	if query.ScaleSetID == "" {
+		mem.groupSize = len(list.all)
+	}
+	// Machines that a pool of this name once made and released keep their names.
+	prefix := s.namePrefix()
+	for _, vm := range list.byPool[cloud.PoolRef{}] {
+		if index, ours := indexOf(vm.Name, prefix); ours {
+			mem.take(index)
+		}
+	}
+	return nil
+}
+
+// onlySet returns the Flexible set that holds every machine, if one does. Its members'
+// status takes one list, where a group's takes another of the whole subscription.
+func (s singles) onlySet() cloud.ID {
+	if len(s.mem.sets) != 1 || slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return !m.ScaleSetID.Equal(s.mem.sets[0].ID) }) {
+		return ""
+	}
+	return s.mem.sets[0].ID
+}
+
+func (s singles) listCost() int {
+	if s.onlySet() != "" {
+		return pages(len(s.members))
+	}
+	return 2 * pages(s.mem.vms.groupSize)
+}
+
+func (s singles) listedAt() time.Time { return s.mem.vms.listedAt }
+
+func (singles) pending() int { return 0 }
+
+func (s singles) consistent() bool {
+	for _, set := range s.mem.sets {
+		if set.Orchestration != cloud.Flexible {
+			s.reject(&cloud.FieldError{Field: "kind", Cause: "the pool's scale set " + set.ID.Name() + " is Uniform, and a pool's kind cannot change"})
+			return false
+		}
+	}
+	return true
+}
+
+// evidence goes by the VM's tag alone, since a fallback size or an adopted image is no fault.
+func (s singles) evidence(m *inventory.Machine) rollout.Evidence {
+	e := rollout.Evidence{Revision: m.Tags.Get(revision.TagRevision)}
+	if e.Revision != "" && e.Revision != s.target.Revision {
+		e.Size, e.Image = m.Size, m.Image
+	}
+	return e
+}
+
+// namePrefix starts the name of each VM, which ends in a number one above the highest.
+// A create that a lagging list calls for again therefore collides with the first.
+func (s singles) namePrefix() string {
+	return strings.ToLower(names.Fit(s.cfg.Name, "", 40)) + "-" + names.Hash(6, s.cfg.Owner, s.cfg.Name) + "-"
+}
+
+// maxIndex keeps a host name's number within six base-36 digits.
+const maxIndex = 1 << 30
+
+func indexOf(name, prefix string) (index int, ours bool) {
+	if len(name) <= len(prefix) || !strings.EqualFold(name[:len(prefix)], prefix) {
+		return 0, false
+	}
+	index, err := strconv.Atoi(name[len(prefix):])
+	return index, err == nil && index >= 0 && index < maxIndex && strconv.Itoa(index) == name[len(prefix):]
+}
+
+func (s singles) vmID(prefix string, index int) cloud.ID {
+	return cloud.NewID(s.backend.Subscription(), s.group, cloud.TypeVM, fmt.Sprint(prefix, index))
+}
+
+func (m *vmMemory) take(index int) {
+	if m.taken == nil {
+		m.taken = map[int]bool{}
+	}
+	m.taken[index] = true
+}
+
+// Creates leave gaps below the highest index by at most reuseWindow, and verify looks
+// that far down and lookAhead up.
+const (
+	reuseWindow = 24
+	lookAhead   = 8
+)
+
+// freeIndexes returns the indexes of the next n VMs, and the highest in use.
+func (s singles) freeIndexes(n int) (free []int, highest int) {
+	prefix, mem := s.namePrefix(), &s.mem.vms
+	highest = -1
+	for _, m := range s.mem.roster.All() {
+		if index, ours := indexOf(m.Name, prefix); ours {
+			highest = max(highest, index)
+		}
+	}
+	usable := func(index int) bool {
+		id := s.vmID(prefix, index)
+		return !mem.taken[index] && s.mem.roster.Find(id) == nil && !s.cfg.named[strings.ToLower(id.Name())]
+	}
+	slices.Sort(mem.unused)
+	mem.unused = slices.DeleteFunc(slices.Compact(mem.unused), func(index int) bool { return index < highest-reuseWindow })
+	for _, index := range mem.unused {
+		if index < highest && len(free) < n && usable(index) {
+			free = append(free, index)
+		}
+	}
+	for index := highest + 1; len(free) < n; index++ {
+		if usable(index) {
+			free = append(free, index)
+		}
+	}
+	return free, highest
+}
+
+// verify makes sure, once after a restart, that the list did not lack the newest VMs,
+// which would make the pool look smaller than it is.
+func (s singles) verify(ctx context.Context) bool {
+	mem := &s.mem.vms
+	if mem.verified || s.goal == toPlan || mem.listedAt.Sub(s.mem.firstPass) > inventory.Lag && !mem.collided {
+		return true
+	}
+	if s.held(reading) {
+		return false
+	}
+	prefix := s.namePrefix()
+	indexes, highest := s.freeIndexes(lookAhead)
+	for index := max(0, highest-reuseWindow); index < highest; index++ {
+		indexes = append(indexes, index)
+	}
+	var ids []cloud.ID
+	for _, index := range indexes {
+		if id := s.vmID(prefix, index); s.mem.roster.Find(id) == nil {
+			ids = append(ids, id)
+		}
+	}
+
+	before := len(s.mem.roster.All())
+	if err := s.probe(ctx, ids); err != nil {
+		s.failed(ctx, reading, err)
+		return false
+	}
+	if mem.verified = len(s.mem.roster.All()) == before; !mem.verified {
+		s.wait(ReasonInconsistentReads, "the list of VMs lacks the newest; reading it again")
+		s.soon(time.Second)
+		mem.listedIn = 0
+	}
+	return mem.verified
+}

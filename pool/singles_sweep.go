@@ -1,0 +1,187 @@
+package pool
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/provision"
+	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/machine"
+)
+
+// sweepInterval is how often a long rollout clears away what its deletes left behind.
+const sweepInterval = 30 * time.Minute
+
+var partTypes = []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk, cloud.TypeAvailabilitySet}
+
+// finish deletes the VMOs that have been emptied, and the parts that belong to nothing.
+func (s singles) finish(ctx context.Context, settled bool) bool {
+	if s.goal == toPlan {
+		return len(s.mem.sets) <= 1
+	}
+	finished := s.sweep(ctx, settled)
+	if !settled {
+		return false
+	}
+	current := s.vmo()
+	for _, set := range s.mem.sets {
+		if set != current {
+			s.retire(ctx, set)
+			finished = false
+		}
+	}
+	if s.goal == toDelete {
+		return s.listsAreWhole(slices.MinFunc([]time.Time{s.mem.setsAt, s.listedAt()}, time.Time.Compare)) && finished
+	}
+	if current != nil {
+		_, mistagged := revision.ApplyTags(current.Tags, s.target.Template.Tags)
+		finished = finished && !mistagged
+	}
+	return finished && len(s.mistagged()) == 0
+}
+
+// retire deletes a Flexible set if it is empty. Azure refuses to delete an occupied VMO,
+// but an adopted set with a VM profile may take its members with it.
+func (s singles) retire(ctx context.Context, set *scaleSet) {
+	if set.Provisioning == cloud.Deleting {
+		s.wait(ReasonDeleting, "the Flexible set %s is being deleted", set.ID.Name())
+		s.moving = true
+		return
+	}
+	if s.held(deleting) {
+		return
+	}
+	occupied, err := provision.Occupied(ctx, s.machines, set.ID)
+	if err == nil && !occupied {
+		var read *scaleSet
+		if read, err = s.readSet(ctx, set.ID); err == nil && read != set {
+			s.soon(0)
+			return
+		}
+	}
+	switch {
+	case err != nil:
+		s.failed(ctx, deleting, err)
+	case occupied || set.Template != nil && capacityOf(set.ScaleSet) > 0:
+		wait := Wait{Reason: ReasonCleaningUp, Message: "the Flexible set " + set.ID.Name() + " still holds VMs"}
+		s.mem.holds[deleting] = hold{until: s.now.Add(min(max(10*time.Second, s.now.Sub(s.mem.lastGone)/4), idleInterval)), wait: wait}
+		s.held(deleting)
+	default:
+		s.deleteSet(ctx, set, "it holds no machines and is no longer wanted")
+	}
+}
+
+// sweep reports whether no part is known or suspected to be left over.
+func (s singles) sweep(ctx context.Context, settled bool) bool {
+	mem := &s.mem.vms
+	// A list may lack a part that was made within the lag, by this Manager or the last.
+	wholeAt := latest(mem.lastCreate, s.mem.firstPass, s.memo.Leaving).Add(inventory.Lag)
+	unswept := mem.swept.Before(wholeAt)
+	dirty := mem.litter || mem.swept.IsZero()
+	switch {
+	case !settled:
+		// Addresses that leftovers hold may be what the pool is short of.
+		short := mem.swept.IsZero() && s.memo.Backoff.Reason == ReasonQuota
+		if !mem.litter || !short && s.now.Sub(latest(mem.swept, s.mem.firstPass, s.memo.Trial.After)) < sweepInterval {
+			return false
+		}
+	case !dirty && !unswept:
+		return true
+	case !dirty && !s.dueAt(wholeAt):
+		// A pool that this Manager found at rest is done, and is only checked once more.
+		if done := mem.lastCreate.Before(mem.swept.Add(-inventory.Lag)) && s.goal != toDelete; done {
+			return true
+		}
+		s.wait(ReasonCleaningUp, "checking for leftovers at %s, when no list can lag behind", clock(wholeAt))
+		return false
+	}
+	if s.held(sweeping) {
+		return false
+	}
+
+	sweeper, err := machine.New(s.backend, &machine.Options{Clock: s.opts.Clock})
+	var swept machine.SweepResult
+	if err == nil {
+		prefix := s.namePrefix()
+		swept, err = sweeper.Sweep(ctx, machine.SweepOptions{
+			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: partTypes, Keep: s.inService(settled),
+			OwnsVMName: func(name string) bool { index, ours := indexOf(name, prefix); return ours && !mem.taken[index] },
+		})
+	}
+	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))
+	for _, id := range swept.Deleted {
+		if s.did(ctx, Action{VerbDelete, id.Name(), "it belongs to no machine"}); id.Is(cloud.TypeAvailabilitySet) {
+			mem.availabilitySet = ""
+		}
+	}
+	if err != nil {
+		s.failed(ctx, sweeping, err)
+		return false
+	}
+
+	var left []string
+	for _, id := range swept.Deleted {
+		left = append(left, id.Name()+" (deleting)")
+	}
+	for _, pending := range swept.Pending {
+		// What someone else has put to use is not litter, though it keeps a pool from being gone.
+		if pending.Reason != machine.PendingInUse || s.goal == toDelete || s.now.Sub(s.mem.lastGone) <= inventory.Lag {
+			left = append(left, pending.ID.Name()+" ("+string(pending.Reason)+")")
+		}
+	}
+	mem.swept, mem.litter, s.mem.holds[sweeping] = s.now, len(left) > 0, hold{}
+	if mem.litter && settled {
+		delay := min(max(swept.RequeueAfter, 5*time.Second, s.now.Sub(latest(s.mem.lastGone, mem.lastCreate, s.mem.firstPass))/8), idleInterval)
+		s.mem.holds[sweeping] = hold{until: s.now.Add(delay), wait: Wait{Reason: ReasonCleaningUp, Message: clip("waiting for " + some(left))}}
+		s.held(sweeping)
+	}
+	if mem.litter || !settled {
+		return false
+	}
+	return s.sweep(ctx, settled)
+}
+
+// inService returns a test for the parts of the pool's machines, and of those to come.
+func (s singles) inService(settled bool) func(cloud.ID) bool {
+	prefix := s.namePrefix()
+	ids, indexes := map[string]bool{}, map[int]bool{}
+	for _, m := range s.mem.roster.All() {
+		if index, ours := indexOf(m.Name, prefix); ours {
+			indexes[index] = true
+		}
+		for _, id := range append(append([]cloud.ID{m.OSDiskID, m.AvailabilitySetID}, m.NICs...), diskIDs(m.VM)...) {
+			ids[id.Key()] = true
+		}
+	}
+	if !settled {
+		next, _ := s.freeIndexes(1)
+		indexes[next[0]] = true
+	}
+	wantsSet := s.goal != toDelete && s.budget.Replicas > 0 && s.cfg.needsAvailabilitySet(s.target.Template)
+
+	return func(id cloud.ID) bool {
+		if ids[id.Key()] || wantsSet && id.Is(cloud.TypeAvailabilitySet) {
+			return true
+		}
+		name := id.Name()
+		if len(name) <= len(prefix) {
+			return false
+		}
+		number, _, _ := strings.Cut(name[len(prefix):], "-")
+		index, ours := indexOf(name[:len(prefix)]+number, prefix)
+		return ours && indexes[index]
+	}
+}
+
+func diskIDs(vm cloud.VM) (ids []cloud.ID) {
+	for _, disk := range vm.DataDisks {
+		if disk.MadeWithVM {
+			ids = append(ids, disk.ID)
+		}
+	}
+	return ids
+}

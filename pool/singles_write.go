@@ -1,0 +1,304 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/provision"
+	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/internal/supply"
+	"github.com/azpool/azpool/vmo"
+)
+
+// vmo returns the Flexible set that new machines join, or nil.
+func (s singles) vmo() *scaleSet {
+	if s.cfg.Kind != KindFlexible || s.goal == toDelete {
+		return nil
+	}
+	for _, set := range s.mem.sets {
+		if s.fitsVMO(set.ScaleSet) {
+			return set
+		}
+	}
+	return nil
+}
+
+func (p *pass) fitsVMO(set cloud.ScaleSet) bool {
+	return max(1, set.FaultDomains) == max(1, int(p.cfg.FaultDomains)) && slices.Equal(slices.Sorted(slices.Values(set.Zones)), p.cfg.Zones)
+}
+
+// prepare makes the VMO, and keeps tags in step with the spec.
+func (s singles) prepare(ctx context.Context) bool {
+	if s.goal == toDelete {
+		return true
+	}
+	s.retag(ctx)
+	if s.cfg.Kind != KindFlexible {
+		return true
+	}
+
+	set := s.vmo()
+	if set == nil {
+		reason := "the pool has no Flexible set"
+		if len(s.mem.sets) > 0 {
+			reason = "Azure cannot update the zones or fault domains of " + s.mem.sets[0].ID.Name()
+		}
+		tags, _ := revision.ApplyTags(nil, s.target.Template.Tags)
+		if !s.held(creating) && s.sizeFits(ctx) {
+			s.createSet(ctx, vmo.Desired(s.backend.Subscription(), vmo.Shape{
+				ResourceGroup: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Zones: s.cfg.Zones, Tags: tags,
+			}, s.now), reason)
+		}
+		return s.goal == toPlan
+	}
+	if set.Provisioning == cloud.Creating || set.Provisioning == cloud.Deleting {
+		s.wait(ReasonBusy, "the Flexible set %s is %s", set.ID.Name(), set.Provisioning)
+		s.moving = true
+		return false
+	}
+
+	if _, changed := revision.ApplyTags(set.Tags, s.target.Template.Tags); changed && set.Provisioning.Settled() && !s.held(updating) {
+		read, err := s.readSet(ctx, set.ID)
+		if err != nil {
+			s.failed(ctx, reading, err)
+		} else if tags, changed := revision.ApplyTags(set.Tags, s.target.Template.Tags); changed && read == set {
+			_, _ = s.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: tags}, Action{VerbUpdate, set.ID.Name(), "the spec's tags changed"})
+		}
+	}
+	return true
+}
+
+// mistagged are the machines that will stay and do not have the spec's tags. A VM that
+// has failed may refuse every update.
+func (s singles) mistagged() []*member {
+	want, _ := revision.ApplyTags(nil, s.target.Template.Tags)
+	record := want[revision.TagTags]
+	return s.those(func(m *member) bool {
+		return !isDue(m) && m.Ready && m.vm.Provisioning != cloud.Failed && m.vm.Tags[revision.TagTags] != record && m.vm.Tags.Get(revision.TagTags) != record
+	})
+}
+
+func (s singles) retag(ctx context.Context) {
+	s.tagVMs(ctx, s.mistagged(), "the spec's tags changed", func(vm cloud.VM) (cloud.Tags, bool) {
+		return revision.ApplyTags(vm.Tags, s.target.Template.Tags)
+	})
+}
+
+// tagVMs reads each VM afresh and writes the tags that edit returns for it, if they changed.
+func (p *pass) tagVMs(ctx context.Context, members []*member, reason string, edit func(cloud.VM) (cloud.Tags, bool)) {
+	if len(members) == 0 || p.held(updating) {
+		return
+	}
+	members = members[:min(len(members), maxBatch/2)]
+	p.soon(nodeInterval)
+	if p.goal == toPlan {
+		for _, m := range members {
+			p.did(ctx, Action{VerbUpdate, m.Name, reason})
+		}
+		return
+	}
+
+	ids := make([]cloud.ID, len(members))
+	for i, m := range members {
+		ids[i] = m.vm.ID
+	}
+	unread := p.probeEach(ctx, ids)
+	written := make([]cloud.Tags, len(members))
+	errs := p.inParallel(len(members), true, func(i int) error {
+		vm := members[i].vm
+		if unread[i] != nil || p.mem.roster.Find(vm.ID) != vm || vm.Deleting() {
+			return nil
+		}
+		tags, changed := edit(vm.VM)
+		if !changed {
+			return nil
+		}
+		_, err := p.machines.TagVM(ctx, vm.VM, tags)
+		if err == nil {
+			written[i] = tags
+		}
+		return err
+	})
+	for i, m := range members {
+		if written[i] != nil {
+			m.vm.Tags = written[i]
+			p.did(ctx, Action{VerbUpdate, m.Name, reason})
+		}
+	}
+	if err := cmp.Or(firstError(unread), firstError(errs)); err != nil {
+		p.failed(ctx, updating, err)
+	}
+}
+
+func (s singles) create(ctx context.Context, grant supply.Grant, reason string) {
+	if !s.verify(ctx) || !s.ensureAvailabilitySet(ctx) {
+		return
+	}
+	offerings := grant.Offerings[:min(len(grant.Offerings), maxBatch)]
+	indexes, _ := s.freeIndexes(len(offerings))
+	requests := make([]provision.Request, len(offerings))
+	for i, o := range offerings {
+		requests[i] = s.request(indexes[i], o)
+	}
+	errs := make([]error, len(requests))
+	if s.goal != toPlan {
+		// A public IP that is still being made does not hold the other machines up.
+		pending := make([]error, len(requests))
+		errs = s.inParallel(len(requests), true, func(i int) error {
+			_, err := provision.Start(ctx, s.provisioner(), requests[i])
+			if provision.IsPending(err) && s.target.Template.PublicIP {
+				pending[i], err = err, nil
+			}
+			return err
+		})
+		for i := range errs {
+			errs[i] = cmp.Or(errs[i], pending[i])
+		}
+	}
+
+	mem, accepted := &s.mem.vms, 0
+	for i, err := range errs {
+		r := requests[i]
+		if errors.Is(err, errSkipped) {
+			continue
+		}
+		mem.lastCreate = s.now
+		if err == nil || unsure(err) || provision.IsTaken(err) {
+			s.mem.roster.Started(cloud.VM{
+				ID: s.vmID(s.namePrefix(), indexes[i]), Name: r.Name, Location: r.Location, Zone: r.Zone, Size: r.Template.Size, Image: r.Template.Image,
+				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, Tags: r.Template.Tags.With(s.cfg.ref.Tags()),
+			}, s.now, err != nil)
+		}
+		if err == nil {
+			accepted++
+			grant.Spend(offerings[i])
+			s.did(ctx, Action{VerbCreate, r.Name, fmt.Sprintf("%s: %s", offerings[i], reason)})
+		} else {
+			mem.unused, mem.litter = append(mem.unused, indexes[i]), true
+		}
+	}
+	if accepted > 0 {
+		s.mem.holds[creating], s.mem.scaledIn = hold{}, 0
+	}
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errSkipped) }); i >= 0 {
+		s.createFailed(ctx, errs[i], indexes[i], offerings[i], accepted)
+	}
+}
+
+func (s singles) createFailed(ctx context.Context, err error, index int, o supply.Offering, accepted int) {
+	e, mem := cloud.AsError(err), &s.mem.vms
+	switch {
+	case isShortage(err):
+		s.telemetry.failed(ctx, s.cfg.ref, creating, e)
+		// A family's quota is out in every zone, and a subnet for every size.
+		if e.Kind == cloud.OverQuota {
+			o.Zone = ""
+			s.market.Refused(s.cfg.Location)
+		}
+		if (e.Kind == cloud.NoCapacity || e.Resource.Is(cloud.TypeVM) && len(s.target.Template.FallbackSizes) > 0) && s.fallBack(o) {
+			s.wait(shortageReason(e.Kind), "Azure refused %s, so the next choice is used", o)
+			s.soon(time.Second)
+		} else {
+			s.backOff(e, len(s.members)+accepted)
+		}
+		return
+	case provision.IsPending(err):
+		s.wait(ReasonBusy, "%s", describe(e))
+		s.mem.holds[creating] = hold{until: s.now.Add(cmp.Or(e.RetryAfter, time.Second)), wait: s.Waits[len(s.Waits)-1]}
+		s.moving = true
+		s.soon(e.RetryAfter)
+		return
+	case provision.IsTaken(err):
+		mem.verified, mem.collided = false, true
+		mem.take(index)
+	case e.Code == provision.CodeNotOurs:
+		mem.take(index)
+	case e.Kind == cloud.NotFound || e.Kind == cloud.Invalid:
+		// The VMO or the availability set may be gone.
+		s.mem.stale, mem.availabilitySet = true, ""
+	}
+	s.failed(ctx, creating, err)
+}
+
+func (s singles) request(index int, o supply.Offering) provision.Request {
+	t := s.target.Template
+	t.Size, t.FallbackSizes = o.Size, nil
+	if !o.Spot {
+		t.Spot = nil
+	}
+	if s.cfg.needsAvailabilitySet(s.target.Template) {
+		t.AvailabilitySetID = s.mem.vms.availabilitySet
+	}
+	t.Tags, _ = revision.ApplyTags(nil, t.Tags)
+	t.Tags = t.Tags.With(s.target.MachineTags()).With(s.ledgerTag(0))
+
+	prefix := s.namePrefix()
+	r := provision.Request{
+		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.now,
+		OwnsUntagged: func(cloud.Part) bool { return true },
+		Resume:       t.PublicIP && slices.Contains(s.mem.vms.unused, index),
+	}
+	if set := s.vmo(); set != nil {
+		r.ScaleSetID = set.ID
+	}
+	if t.ComputerNamePrefix != "" || t.OS == cloud.Windows {
+		number := strconv.FormatInt(int64(index), 36)
+		r.ComputerName = cmp.Or(t.ComputerNamePrefix, hostPrefix(prefix, t.OS)) + strings.Repeat("0", max(0, 6-len(number))) + number
+	}
+	return r
+}
+
+func (s singles) ensureAvailabilitySet(ctx context.Context) bool {
+	mem := &s.mem.vms
+	if !s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet != "" || s.goal == toPlan {
+		return true
+	}
+	set, err := provision.EnsureAvailabilitySet(ctx, s.provisioner(), provision.AvailabilitySet{
+		Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
+	})
+	mem.litter, mem.lastCreate = true, s.now
+	if err != nil {
+		s.failed(ctx, creating, err)
+		return false
+	}
+	if want := int(s.cfg.FaultDomains); want != 0 && set.FaultDomains != 0 && want != set.FaultDomains {
+		s.reject(&cloud.FieldError{Field: "faultDomains", Cause: fmt.Sprintf(
+			"the availability set %s has %d and Azure cannot change that; scale to zero first, or use the kind Flexible", set.ID.Name(), set.FaultDomains)})
+		return false
+	}
+	mem.availabilitySet = set.ID
+	return true
+}
+
+// provisioner is the backend with the capabilities that supports has checked.
+func (m *Manager) provisioner() provision.Backend {
+	backend, _ := m.backend.(provision.Backend)
+	return backend
+}
+
+func (s singles) remove(ctx context.Context, victims []victim) {
+	if s.held(deleting) {
+		return
+	}
+	victims = s.confirm(ctx, victims[:min(len(victims), maxBatch)])
+	errs := s.inParallel(len(victims), true, func(i int) error {
+		_, err := s.machines.DeleteVM(ctx, victims[i].vm.ID)
+		return err
+	})
+	// Failures come last, so that a success does not lift their hold.
+	for _, failures := range []bool{false, true} {
+		for i, err := range errs {
+			if !errors.Is(err, errSkipped) && (err != nil) == failures {
+				s.deleted(ctx, victims[i:i+1], err)
+				s.dueAt(nextCheck(victims[i].vm))
+			}
+		}
+	}
+}

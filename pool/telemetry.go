@@ -1,0 +1,155 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	metricnoop "go.opentelemetry.io/otel/metric/noop"
+	"go.opentelemetry.io/otel/trace"
+	tracenoop "go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+const scope = "github.com/azpool/azpool/pool"
+
+// telemetry is the logs, spans and metrics of a Manager.
+type telemetry struct {
+	log    *slog.Logger
+	tracer trace.Tracer
+	// measuring is false if no metric would be kept.
+	measuring bool
+
+	actions, failures                   metric.Int64Counter
+	machines, conditions, orphanedParts metric.Int64Gauge
+	timeToReady, operationTime          metric.Float64Histogram
+	operationAge                        metric.Float64Gauge
+}
+
+func newTelemetry(opts Options) (*telemetry, error) {
+	t := &telemetry{log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), measuring: opts.MeterProvider != nil}
+	if opts.TracerProvider == nil {
+		opts.TracerProvider = tracenoop.NewTracerProvider()
+	}
+	if opts.MeterProvider == nil {
+		opts.MeterProvider = metricnoop.NewMeterProvider()
+	}
+	t.tracer = opts.TracerProvider.Tracer(scope)
+
+	meter, described, seconds := opts.MeterProvider.Meter(scope), metric.WithDescription, metric.WithUnit("s")
+	buckets := metric.WithExplicitBucketBoundaries(5, 15, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800)
+	var errs [8]error
+	t.actions, errs[0] = meter.Int64Counter("azpool.pool.actions", described("Actions begun, by verb."))
+	t.failures, errs[1] = meter.Int64Counter("azpool.pool.failures", described("Failed reads, creates, updates and deletes, by reason."))
+	t.machines, errs[2] = meter.Int64Gauge("azpool.pool.machines", described("Machines, by state."))
+	t.conditions, errs[3] = meter.Int64Gauge("azpool.pool.condition", described("1 while a condition is true."))
+	t.orphanedParts, errs[4] = meter.Int64Gauge("azpool.pool.orphans", described("Parts that belonged to no machine at the last sweep."))
+	t.timeToReady, errs[5] = meter.Float64Histogram("azpool.pool.time_to_ready", described("From a VM's creation to its Node's readiness."), seconds, buckets)
+	t.operationTime, errs[6] = meter.Float64Histogram("azpool.pool.operation.duration", described("From a write on a set to seeing it end."), seconds, buckets)
+	t.operationAge, errs[7] = meter.Float64Gauge("azpool.pool.operation.age", described("Age of the oldest write that is still running."), seconds)
+	return t, errors.Join(errs[:]...)
+}
+
+func about(ref cloud.PoolRef, more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributes(append(more, attribute.String("owner", ref.Owner), attribute.String("pool", ref.Pool))...)
+}
+
+// begin opens a pass's span. The function that it returns records the outcome.
+func (t *telemetry) begin(ctx context.Context, p *pass, spec Spec) (context.Context, func()) {
+	ctx, span := t.tracer.Start(ctx, "pool."+string(p.goal))
+	return ctx, func() {
+		defer span.End()
+		if span.IsRecording() {
+			span.SetAttributes(attribute.String("owner", clip(spec.Owner)), attribute.String("pool", clip(spec.Name)), attribute.Bool("done", p.Done))
+			if err := p.err(); err != nil {
+				span.SetStatus(codes.Error, clip(err.Error()))
+			}
+		}
+		if p.cfg != nil && p.goal != toPlan {
+			t.logTransitions(ctx, p)
+			t.measure(ctx, p)
+		}
+	}
+}
+
+func (t *telemetry) logTransitions(ctx context.Context, p *pass) {
+	for _, c := range p.Status.Conditions {
+		before := p.prior.Condition(c.Type)
+		if before.Status == c.Status && before.Reason == c.Reason || before.Reason == "" && c.Status == False {
+			continue
+		}
+		level := slog.LevelInfo
+		if c.Status == True && (c.Type == Degraded || c.Type == Stalled || c.Type == Throttled) {
+			level = slog.LevelWarn
+		}
+		t.log.LogAttrs(ctx, level, "condition", slog.String("owner", p.cfg.Owner), slog.String("pool", p.cfg.Name), slog.String("type", string(c.Type)),
+			slog.String("status", string(c.Status)), slog.String("reason", string(c.Reason)), slog.String("message", c.Message))
+	}
+}
+
+func (t *telemetry) measure(ctx context.Context, p *pass) {
+	if !t.measuring {
+		return
+	}
+	ref := p.cfg.ref
+	for _, c := range p.Status.Conditions {
+		value := int64(0)
+		if c.Status == True {
+			value = 1
+		}
+		t.conditions.Record(ctx, value, about(ref, attribute.String("type", string(c.Type))))
+	}
+	if !p.observed {
+		return
+	}
+	c := p.Status.Counts
+	for state, n := range map[string]int32{
+		"desired": c.Desired, "total": c.Total, "ready": c.Ready, "updated": c.Updated, "outdated": c.Outdated, "draining": c.Draining, "deleting": c.Deleting,
+	} {
+		t.machines.Record(ctx, int64(n), about(ref, attribute.String("state", state)))
+	}
+
+	var age time.Duration
+	if op := p.memo.Operation; op != nil {
+		age = p.now.Sub(op.Started)
+	}
+	for _, m := range p.members {
+		if m.vm.Deleting() {
+			age = max(age, p.now.Sub(m.vm.DeletingSince))
+		} else if !m.Running {
+			age = max(age, p.now.Sub(m.Created))
+		}
+	}
+	t.operationAge.Record(ctx, age.Seconds(), about(ref))
+}
+
+func (t *telemetry) acted(ctx context.Context, ref cloud.PoolRef, a Action) {
+	t.log.LogAttrs(ctx, slog.LevelInfo, string(a.Verb),
+		slog.String("owner", ref.Owner), slog.String("pool", ref.Pool), slog.String("target", a.Target), slog.String("reason", a.Reason))
+	trace.SpanFromContext(ctx).AddEvent(string(a.Verb), trace.WithAttributes(attribute.String("target", a.Target), attribute.String("reason", a.Reason)))
+	t.actions.Add(ctx, 1, about(ref, attribute.String("verb", string(a.Verb))))
+}
+
+func (t *telemetry) failed(ctx context.Context, ref cloud.PoolRef, class requestClass, e *cloud.Error) {
+	verb := [requestClasses]string{"read", "create", "update", "delete", "sweep"}[class]
+	t.log.LogAttrs(ctx, slog.LevelWarn, verb+" failed", slog.String("owner", ref.Owner), slog.String("pool", ref.Pool), slog.String("error", e.Error()))
+	t.failures.Add(ctx, 1, about(ref, attribute.String("verb", verb), attribute.String("kind", string(e.Kind)), attribute.String("code", e.Code)))
+}
+
+func (t *telemetry) joined(ctx context.Context, ref cloud.PoolRef, took time.Duration) {
+	t.timeToReady.Record(ctx, took.Seconds(), about(ref))
+}
+
+func (t *telemetry) operationEnded(ctx context.Context, ref cloud.PoolRef, took time.Duration) {
+	t.operationTime.Record(ctx, took.Seconds(), about(ref))
+}
+
+func (t *telemetry) orphans(ctx context.Context, ref cloud.PoolRef, n int) {
+	t.orphanedParts.Record(ctx, int64(n), about(ref))
+}

@@ -1,0 +1,188 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/names"
+	"github.com/azpool/azpool/rollout"
+)
+
+const (
+	// A revision halts once more than one in failureShare of its machines has failed and,
+	// in a rollout without canaries, at least fewestFailures have.
+	failureShare   = 5
+	fewestFailures = 3
+	// maxRebalances is how often a rollout tries to even out the zones at its end.
+	maxRebalances = 3
+)
+
+func (p *pass) trialKey() string { return names.Hash(8, p.cfg.wanted.Revision, p.cfg.Rollout.Retry) }
+
+// resumeTrial drops the record of another revision, and turns a halted pool back to its
+// previous template.
+func (p *pass) resumeTrial() {
+	if t := &p.memo.Trial; t.Key != "" && t.Key != p.trialKey() || p.leaving() {
+		*t, p.memo.Backoff = trial{}, backoff{}
+	}
+	if p.memo.Trial.Halted != "" && p.cfg.previous != nil {
+		p.target = p.cfg.previous
+	}
+}
+
+func (p *pass) rollingBack() bool { return p.target != &p.cfg.wanted }
+
+// onTrial reports whether a member was made by the rollout under way.
+func (p *pass) onTrial(m *member) bool {
+	return p.memo.Trial.Key != "" && !p.rollingBack() && m.Created.After(p.memo.Trial.After)
+}
+
+// judge follows a rollout's new machines, and returns how far it may go.
+func (p *pass) judge(ctx context.Context) rollout.Stage {
+	t := &p.memo.Trial
+	old := p.those(isDue)
+	if t.Key == "" && len(old) > 0 {
+		*t, p.memo.Unbalanced = trial{Key: p.trialKey()}, ""
+		for _, m := range old {
+			t.After = latest(t.After, m.Created.UTC())
+		}
+	}
+	if t.Key == "" || p.rollingBack() {
+		return rollout.Rolling
+	}
+
+	fresh := p.those(func(m *member) bool { return m.Outdated == "" && p.onTrial(m) })
+	canaries := p.canaries()
+	inCanary := canaries > 0 && !t.Proven && len(old) > 0
+	failure := p.findFailures(old, fresh)
+	if inCanary && t.Halted == "" && failure == "" {
+		t.Proven, failure = p.soak(ctx, canaries)
+		inCanary = !t.Proven
+	}
+
+	made := t.Failed + p.count(func(m *member) bool { return m.Outdated == "" && !m.vm.Counted })
+	tooMany := t.Failed*failureShare > made && (canaries > 0 || t.Failed >= fewestFailures)
+	for _, m := range fresh {
+		if m.unfit != "" {
+			failure, tooMany = fmt.Sprintf("the new machine %s is outdated as well: %s", m.Name, m.unfit), true
+		}
+	}
+	if t.Halted == "" && failure != "" && (inCanary || tooMany) {
+		t.Halted = clip(failure)
+		p.soon(0)
+	}
+
+	switch {
+	case t.Halted != "":
+		return rollout.Halted
+	case inCanary:
+		return rollout.Canary
+	}
+	return rollout.Rolling
+}
+
+func (p *pass) canaries() int { return min(int(p.cfg.Rollout.Canary), p.budget.Replicas) }
+
+// findFailures marks as dead the new machines that failed while the old ones stayed well,
+// counts them, and describes one. A lack of capacity is not the revision's failure.
+func (p *pass) findFailures(old, fresh []*member) (failure string) {
+	var witnesses []*member
+	for _, m := range old {
+		if m.Dead == "" && !m.Joining {
+			witnesses = append(witnesses, m)
+		}
+	}
+	calm, isCalm := calmSince(witnesses, len(witnesses)/failureShare)
+	if !isCalm || len(witnesses) == 0 {
+		return ""
+	}
+	for _, m := range fresh {
+		if m.Ready || m.Joining || m.Protected {
+			continue
+		}
+		if m.Dead == "" {
+			m.Dead = p.overdue(m, calm)
+		} else if m.vm.Provisioning != cloud.Failed {
+			continue
+		}
+		if m.Dead != "" && !m.vm.Counted && cloud.KindOfCode(m.vm.FailureCode) == cloud.UnknownOutcome {
+			// learn counts the machines that never served.
+			m.vm.Counted = !m.neverReady
+			p.memo.Trial.Failed++
+			failure = fmt.Sprintf("the new machine %s failed: %s", m.Name, m.Dead)
+		}
+	}
+	return failure
+}
+
+// soak reports whether enough canaries have been Ready, and passed the caller's check,
+// for long enough, or else why one has failed.
+func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure string) {
+	ready := p.those(func(m *member) bool { return m.Outdated == "" && m.Ready })
+	if len(ready) > canaries {
+		return true, ""
+	}
+	var ends time.Time
+	var refusal error
+	for _, m := range ready {
+		since := m.since
+		if check := p.opts.CheckCanary; check != nil && p.goal != toPlan {
+			if err := check(ctx, m.public()); err != nil {
+				m.vm.CheckedSince, refusal = time.Time{}, fmt.Errorf("the canary %s fails the caller's check: %w", m.Name, err)
+				if p.dueAt(m.since.Add(p.cfg.readyTimeout)) {
+					return false, refusal.Error()
+				}
+				continue
+			}
+			m.vm.CheckedSince = cmp.Or(m.vm.CheckedSince, p.now)
+			since = latest(since, m.vm.CheckedSince)
+		}
+		ends = latest(ends, since.Add(p.cfg.soak))
+	}
+
+	switch {
+	case refusal != nil:
+		p.wait(ReasonCanary, "%v", refusal)
+	case len(ready) < canaries:
+		p.wait(ReasonCanary, "%d of %d canaries are Ready", len(ready), canaries)
+		return false, ""
+	case p.dueAt(ends):
+		return true, ""
+	default:
+		p.wait(ReasonCanary, "%d canaries soak until %s", canaries, clock(ends))
+		p.resting = true
+	}
+	p.soon(10 * time.Second)
+	return false, ""
+}
+
+// rebalancing reports whether a Uniform rollout has come to evening out its zones.
+func (p *pass) rebalancing() bool {
+	t := p.memo.Trial
+	return p.cfg.Kind == KindUniform && len(p.cfg.Zones) > 1 && t.Key != "" && t.Rebalances <= maxRebalances &&
+		p.count(func(m *member) bool { return m.Zone == "" || m.Outdated != "" && m.Drain == rollout.NotDraining }) == 0
+}
+
+// closeTrial ends a rollout whose last old machine is gone.
+func (p *pass) closeTrial() {
+	perZone := map[string]int{}
+	for _, m := range p.members {
+		perZone[m.Zone]++
+	}
+	fewest, most := len(p.members), 0
+	for _, zone := range p.cfg.Zones {
+		fewest, most = min(fewest, perZone[zone]), max(most, perZone[zone])
+	}
+	if most-fewest <= 1 {
+		p.memo.Unbalanced = ""
+	} else if p.memo.Trial.Rebalances > maxRebalances {
+		p.memo.Unbalanced = fmt.Sprintf("after %d tries the zones hold from %d to %d machines", maxRebalances, fewest, most)
+	}
+	if p.memo.Trial.Halted == "" {
+		p.memo.Trial = trial{}
+	}
+	p.memo.Backoff = backoff{}
+}

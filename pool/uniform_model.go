@@ -1,0 +1,238 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/names"
+	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/internal/template"
+	"github.com/azpool/azpool/rollout"
+)
+
+// prepare makes the current set and keeps its model and every set's tags right.
+func (u uniform) prepare(ctx context.Context) bool {
+	set := u.current()
+	if u.goal == toDelete {
+		u.tagSets(ctx)
+		return true
+	}
+	if set == nil {
+		return u.createCurrent(ctx)
+	}
+
+	applied := revision.Read(set.Tags)
+	drifted := set.Template != nil && u.cfg.ref.Owns(set.Tags) &&
+		(!strings.EqualFold(set.Template.Size, u.target.Template.Size) || !set.Template.Image.Equal(u.target.Template.Image))
+	sameRevision := applied.Revision == u.target.Revision && !drifted
+	// A halted revision's model is left as it is, since no machine is made from it.
+	if (!sameRevision || applied.Model != u.target.Model || u.mem.reapply) && u.stage != rollout.Halted {
+		if wrote := u.updateModel(ctx, set, sameRevision); u.goal != toPlan && (wrote || !sameRevision) {
+			return false
+		}
+	}
+	u.tagSets(ctx)
+
+	op := u.memo.Operation
+	if u.goal != toPlan && (set.Provisioning == cloud.Deleting || !set.Provisioning.Settled() && op != nil && op.Adds == 0) {
+		u.wait(ReasonBusy, "the scale set %s is %s", set.ID.Name(), set.Provisioning)
+		u.moving = true
+		return false
+	}
+	u.mindPrincipal(set)
+	return u.autoscalerIsAway()
+}
+
+// createCurrent makes the set empty, so that a successor's identity can be given its roles
+// before any machine needs them.
+func (u uniform) createCurrent(ctx context.Context) bool {
+	reason, capacity := "the pool has no scale set", 0
+	if len(u.mem.sets) > 0 {
+		var fields []string
+		for _, c := range u.changesSince(u.mem.sets[0]) {
+			if c.Effect == revision.Successor {
+				fields = append(fields, c.Path)
+			}
+		}
+		reason = fmt.Sprintf("Azure cannot update %s on the scale set %s", cmp.Or(strings.Join(fields, ", "), "the changed fields"), u.mem.sets[0].ID.Name())
+		if !u.cfg.Rollout.AllowSuccessor {
+			u.block(ReasonNeedsSuccessor, "%s; undo the change, or set rollout.allowSuccessor to move the nodes to a new set", reason)
+			return false
+		}
+	} else if u.cfg.ExternalScaling && u.cfg.Replicas != nil {
+		capacity = int(*u.cfg.Replicas)
+	}
+	if u.held(creating) || !u.sizeFits(ctx) || len(u.mem.sets) == 0 && u.hasSingleVMs(ctx) {
+		return false
+	}
+
+	model := u.target.Template
+	model.ComputerNamePrefix = cmp.Or(model.ComputerNamePrefix, hostPrefix(u.setName(), model.OS))
+	_, links := revision.KeepLinks(cloud.ScaleSet{}, model)
+	tags, _ := revision.ApplyTags(nil, model.Tags)
+	tags = tags.With(u.cfg.ref.Tags()).With(u.target.SetTags()).With(links)
+	tags[revision.TagHistory] = revision.History{{Revision: u.target.Revision}}.String()
+
+	before := len(u.Actions)
+	op := u.createSet(ctx, cloud.ScaleSet{
+		ID: u.setID(u.setName()), Location: u.cfg.Location, Orchestration: cloud.Uniform, Zones: u.cfg.Zones,
+		FaultDomains: int(u.cfg.FaultDomains), Tags: u.mindAutoscaler(tags), Capacity: &capacity, Template: &model,
+	}, reason)
+	if len(u.Actions) > before && u.goal != toPlan {
+		u.memo.Operation = &operation{Handle: op, Target: u.setName(), Started: u.now.UTC(), Adds: capacity}
+	}
+	return u.goal == toPlan
+}
+
+// hostPrefix fits Windows's 15 characters, of which an instance's number takes six.
+func hostPrefix(name string, system cloud.OS) string {
+	if system != cloud.Windows {
+		return name
+	}
+	return "w" + names.Hash(8, name)
+}
+
+// hasSingleVMs refuses to make a Uniform set for a pool that was made VM by VM.
+func (u uniform) hasSingleVMs(ctx context.Context) bool {
+	if u.machines == nil {
+		return false
+	}
+	list, _, err := u.listVMs(ctx, cloud.VMQuery{Group: u.group}, u.now.Add(-idleInterval))
+	if err != nil && !errors.Is(err, cloud.Denied) {
+		u.failed(ctx, reading, err)
+		return true
+	}
+	vms := list.byPool[u.cfg.ref]
+	if len(vms) == 0 {
+		return false
+	}
+	// The list may be from before the pool was deleted.
+	if _, err := u.getVM(ctx, vms[0].ID); errors.Is(err, cloud.NotFound) {
+		return false
+	}
+	u.reject(&cloud.FieldError{Field: "kind", Cause: "the pool has single VMs, such as " + vms[0].Name + ", and its kind cannot change"})
+	return true
+}
+
+func (u uniform) changesSince(set *scaleSet) []revision.Change {
+	return revision.Changes(revision.Read(set.Tags), shapeOfSet(set.ScaleSet), u.target.Shape)
+}
+
+func shapeOfSet(set cloud.ScaleSet) revision.Shape {
+	shape := revision.Shape{Container: revision.Container(set.Orchestration), Zones: set.Zones, FaultDomains: set.FaultDomains}
+	if set.Template != nil {
+		shape.Template = template.Normalize(*set.Template)
+	}
+	return shape
+}
+
+// updateModel writes the target's model, and with it the watermark that tells the
+// instances made before from those made after.
+func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bool) bool {
+	if u.held(updating) || !sameRevision && !u.sizeFits(ctx) || !u.writable(ctx, set) {
+		return false
+	}
+	if set.unlisted > 0 {
+		u.wait(ReasonBusy, "the model of %s changes once its %d new instances are listed", set.ID.Name(), set.unlisted)
+		return false
+	}
+	// Both times are Azure's. The set's is cut to seconds, and covers an instance that a list lacked.
+	var watermark time.Time
+	if !set.ReadAt.IsZero() {
+		watermark = set.ReadAt.Add(-2 * time.Second)
+	}
+	for _, m := range u.members {
+		watermark = latest(watermark, m.vm.Created)
+	}
+	history := revision.ParseHistory(set.Tags.Get(revision.TagHistory))
+	if history == nil {
+		history = revision.History{{Revision: cmp.Or(set.Tags.Get(revision.TagRevision), u.target.Revision)}}
+	}
+
+	model, links := revision.KeepLinks(set.ScaleSet, u.target.Template)
+	if model.ComputerNamePrefix == "" && set.Template != nil {
+		model.ComputerNamePrefix = set.Template.ComputerNamePrefix
+	}
+	tags := u.wantedTags(set).With(u.target.SetTags()).With(links)
+	tags[revision.TagHistory] = history.Then(u.target.Revision, watermark).String()
+
+	var fields []string
+	for _, c := range u.changesSince(set) {
+		fields = append(fields, c.Path)
+	}
+	reason := "the model is not the spec's"
+	if len(fields) > 0 {
+		reason = "the spec changed " + strings.Join(fields, ", ")
+	}
+	change := cloud.ScaleSetChange{Capacity: set.Capacity, Tags: tags, Template: &model}
+	op, err := u.updateSet(ctx, updating, set, change, Action{VerbUpdate, set.ID.Name(), reason})
+	if err == nil {
+		u.mem.reapply = false
+		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC()}
+	}
+	return err == nil
+}
+
+// wantedTags are a set's tags as they should be now, apart from its stamp.
+func (u uniform) wantedTags(set *scaleSet) cloud.Tags {
+	tags := restoreAutoscaler(set.Tags)
+	if u.goal != toDelete {
+		tags, _ = revision.ApplyTags(tags, u.target.Template.Tags)
+	}
+	if u.count(isDue) == 0 && u.count(always)+u.pending() == u.budget.Replicas && !u.rebalancing() &&
+		u.count(func(m *member) bool { return m.Named || m.Broken != "" }) == 0 {
+		tags = tags.Without(func(key string) bool { return strings.EqualFold(key, tagLedger) })
+	}
+	paused := u.mindAutoscaler(tags)
+	if since, ok := set.Tags.Lookup(tagAutoscalerOff); ok && paused.Get(tagAutoscalerOff) != "" {
+		paused = paused.With(cloud.Tags{tagAutoscalerOff: since})
+	}
+	return paused
+}
+
+func (u uniform) tagSets(ctx context.Context) {
+	for _, set := range u.mem.sets {
+		untouched := !slices.ContainsFunc(u.Actions, func(a Action) bool { return a.Target == set.ID.Name() })
+		if !untouched || maps.Equal(u.wantedTags(set), set.Tags) || u.held(updating) || !u.writable(ctx, set) {
+			continue
+		}
+		tags := u.wantedTags(set)
+		reason := "the spec's tags changed"
+		if _, off := tags.Lookup(tagAutoscalerOff); off != (set.Tags.Get(tagAutoscalerOff) != "") {
+			reason = map[bool]string{true: "cluster-autoscaler must leave the set alone for now", false: "cluster-autoscaler may have the set back"}[off]
+		} else if tags.Get(tagLedger) != set.Tags.Get(tagLedger) {
+			reason = "the surge is over"
+		}
+		if !maps.Equal(tags, set.Tags) {
+			_, _ = u.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: tags}, Action{VerbUpdate, set.ID.Name(), reason})
+		}
+	}
+}
+
+// tagsPending reports whether a set's tags are yet to be written.
+func (u uniform) tagsPending() bool {
+	return slices.ContainsFunc(u.mem.sets, func(set *scaleSet) bool { return !maps.Equal(u.wantedTags(set), set.Tags) })
+}
+
+// mindPrincipal holds the move to a successor whose new identity has no roles yet.
+func (u uniform) mindPrincipal(set *scaleSet) {
+	if !u.target.Template.Identity.SystemAssigned || u.stage == rollout.Halted ||
+		set.PrincipalID != "" && strings.EqualFold(set.PrincipalID, u.cfg.Rollout.AcknowledgedPrincipal) {
+		return
+	}
+	for _, other := range u.mem.sets {
+		if other != set && !other.Created.After(set.Created) && u.tally(other.ID).live > 0 {
+			u.stage = rollout.Holding
+			u.block(ReasonNewPrincipal, "the scale set %s has the new principal %s; give it its roles, then copy it to rollout.acknowledgedPrincipal",
+				set.ID.Name(), set.PrincipalID)
+			return
+		}
+	}
+}

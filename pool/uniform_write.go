@@ -1,0 +1,193 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/internal/supply"
+)
+
+// preemptAfter is how long a write that is not ours may keep a set busy before we write over it.
+const preemptAfter = 5 * time.Minute
+
+// writable reads a set and reports whether it may be written to now.
+//
+// A newer write preempts a running one. Over a delete that is unsafe: the instances may
+// come back, and a capacity that left them out would make Azure pick victims of its own.
+// Over a scale-up it is safe, but only this Manager's memory can tell that this is what runs.
+func (u uniform) writable(ctx context.Context, set *scaleSet) bool {
+	if u.goal == toPlan {
+		return true
+	}
+	if u.tally(set.ID).deleting > 0 || set.Provisioning == cloud.Deleting {
+		return false
+	}
+	free := func() bool {
+		return set.Provisioning.Settled() || set.ours && !u.mem.wary || u.now.Sub(set.busySince) > preemptAfter
+	}
+	if free() || set.ours && u.dueAt(set.readAt.Add(5*time.Second)) {
+		if u.held(reading) {
+			return false
+		}
+		read, err := u.readSet(ctx, set.ID)
+		if err != nil {
+			u.failed(ctx, reading, err)
+			return false
+		}
+		if read != set || set.listedIn == 0 {
+			u.soon(0)
+			return false
+		}
+		if !u.compare(set) {
+			u.sayInconsistent(set)
+			return false
+		}
+	}
+	if !free() {
+		u.wait(ReasonBusy, "the scale set %s is %s", set.ID.Name(), set.Provisioning)
+		u.soon(5 * time.Second)
+		u.moving = true
+	}
+	return free()
+}
+
+// create raises the capacity. It never lowers it.
+func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) {
+	set, n := u.current(), len(grant.Offerings)
+	action := Action{VerbCreate, u.setName(), fmt.Sprintf("%d more machines: %s", n, reason)}
+	if set != nil {
+		action.Target = set.ID.Name()
+	}
+	if u.goal == toPlan {
+		u.did(ctx, action)
+		return
+	}
+	if set == nil || !u.writable(ctx, set) {
+		return
+	}
+	capacity := *set.Capacity + n
+	if !set.disagrees.IsZero() {
+		// The capacity already stands for machines that Azure failed to make.
+		if capacity = u.tally(set.ID).live + n; capacity < *set.Capacity {
+			u.sayInconsistent(set)
+			return
+		}
+	}
+
+	change := cloud.ScaleSetChange{Capacity: &capacity, Tags: set.Tags.With(u.ledgerTag(n))}
+	op, err := u.updateSet(ctx, creating, set, change, action)
+	switch {
+	case err == nil:
+		set.Capacity, set.ours, set.disagrees = &capacity, true, time.Time{}
+		set.unlisted, set.scaledAt, set.listAt = set.unlisted+n, u.now, u.now.Add(40*time.Second)
+		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC(), Adds: n}
+		u.mem.scaledIn = 0
+		if u.rebalancing() && u.count(always) >= u.budget.Replicas {
+			u.memo.Trial.Rebalances++
+		}
+		for _, o := range grant.Offerings {
+			grant.Spend(o)
+		}
+	case isShortage(err):
+		// Half as many may fit.
+		u.backOff(cloud.AsError(err), len(u.members)+u.pending()+n/2)
+	}
+}
+
+// remove deletes instances by name, one request to a set.
+func (u uniform) remove(ctx context.Context, victims []victim) {
+	for _, set := range u.mem.sets {
+		var batch []victim
+		for _, v := range victims {
+			if isInstanceOf(v.vm.ID, set.ID) {
+				batch = append(batch, v)
+			}
+		}
+		if len(batch) == 0 || u.held(deleting) || !u.writable(ctx, set) {
+			continue
+		}
+		// confirm may find a delete running that no list has shown.
+		if batch = u.confirm(ctx, batch); len(batch) > 0 && u.tally(set.ID).deleting == 0 {
+			u.deleteInstances(ctx, set, batch)
+		}
+	}
+}
+
+func (u uniform) deleteInstances(ctx context.Context, set *scaleSet, batch []victim) {
+	ids, running := make([]cloud.ID, len(batch)), 0
+	for i, v := range batch {
+		if ids[i] = v.vm.ID; v.vm.Power == cloud.PowerRunning {
+			running++
+		}
+	}
+	_, err := u.instances.DeleteInstances(ctx, set.ID, ids)
+	if errors.Is(err, cloud.Invalid) || errors.Is(err, cloud.NotFound) {
+		// One of them may have gone since it was read.
+		set.listedIn = 0
+	}
+	set.readIn, set.ours = max(1, u.mem.passes-1), set.ours && err == nil
+	if !u.deleted(ctx, batch, err) {
+		set.readIn = 0
+		return
+	}
+
+	// The slowest of several deletes ends later than the usual one.
+	set.checkAt = u.now.Add([]time.Duration{4, 36, 42, 48}[min(running, 3)] * time.Second)
+	set.Provisioning, set.ours = cloud.Updating, true
+	if set.busySince = u.now; !set.listAt.IsZero() && running > 0 {
+		set.listAt = set.checkAt
+	}
+	u.dueAt(set.checkAt)
+}
+
+// deleted records the outcome of a request to delete machines, and reports whether it was accepted.
+func (p *pass) deleted(ctx context.Context, victims []victim, err error) bool {
+	if err != nil {
+		p.failed(ctx, deleting, err)
+	} else {
+		p.mem.holds[deleting] = hold{}
+	}
+	for _, v := range victims {
+		if err == nil || unsure(err) {
+			p.mem.roster.Deleted(v.vm, p.now, err != nil)
+		}
+		if err == nil {
+			p.did(ctx, Action{VerbDelete, v.Name, v.reason})
+		}
+	}
+	return err == nil
+}
+
+// finish deletes the sets that have been emptied, and waits for the last write to end.
+func (u uniform) finish(ctx context.Context, settled bool) bool {
+	current, finished := u.current(), true
+	for _, set := range u.mem.sets {
+		spent := u.goal == toDelete || current != nil && set != current
+		switch n := u.tally(set.ID); {
+		case set.Provisioning == cloud.Deleting:
+			u.wait(ReasonDeleting, "the scale set %s is being deleted", set.ID.Name())
+			u.moving, finished = true, false
+		case spent:
+			finished = false
+			// A predecessor stays until the end, since a rollback would need it.
+			if set.ours = set.ours && n.live+n.deleting > 0; settled && n.live+n.deleting+set.unlisted == 0 && u.writable(ctx, set) {
+				u.deleteSet(ctx, set, "it holds no machines and is no longer wanted")
+			}
+		case settled && !set.Provisioning.Settled() && set.ours:
+			// Nothing else is left to report on the write, so watchSets takes over.
+			set.ours, finished = false, false
+			u.soon(0)
+		case settled && !set.Provisioning.Settled() && u.memo.Operation != nil:
+			u.wait(ReasonBusy, "the scale set %s is %s", set.ID.Name(), set.Provisioning)
+			u.moving, finished = true, false
+		}
+	}
+	if u.goal == toDelete {
+		return finished && u.listsAreWhole(u.mem.setsAt)
+	}
+	return finished && current != nil && revision.Read(current.Tags).Model == u.target.Model && !u.tagsPending()
+}

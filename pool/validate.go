@@ -1,0 +1,251 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/template"
+	"github.com/azpool/azpool/rollout"
+)
+
+// Limits on a spec.
+const (
+	// maxReplicas is what a scale set or an agent pool holds.
+	maxReplicas = 1000
+	// maxInAvailabilitySet is what an availability set holds.
+	maxInAvailabilitySet = 200
+	maxNames             = 2000
+	maxWindows           = 50
+	maxText              = 256
+	maxTimeout           = 30 * 24 * time.Hour
+)
+
+var poolName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,126}[A-Za-z0-9])?$`)
+
+// Validate returns every fault of the spec at once, as a go-multierror of
+// [*cloud.FieldError]. It makes no request, so it suits an admission webhook.
+func (s Spec) Validate() error { return s.normalized().validate(true) }
+
+// validate checks a normalized spec. Deleting or releasing a pool needs less than the whole.
+func (s Spec) validate(whole bool) error {
+	var f faults
+	s.checkIdentity(&f)
+	f.duration("rollout.drainTimeout", s.Rollout.DrainTimeout, time.Second)
+	if whole {
+		s.checkTemplates(&f)
+		s.checkCount(&f)
+		s.checkNames(&f)
+		s.checkExisting(&f)
+		if s.Kind == KindAKS {
+			s.checkAgentPool(&f)
+		} else {
+			s.checkRollout(&f)
+		}
+	}
+	if len(f) == 0 {
+		return nil
+	}
+	return multierror.Append(nil, f...)
+}
+
+type faults []error
+
+func (f *faults) add(field, format string, args ...any) {
+	*f = append(*f, &cloud.FieldError{Field: field, Cause: fmt.Sprintf(format, args...)})
+}
+
+func (f *faults) duration(field string, d Duration, least time.Duration) {
+	if value := d.or(-1); d != "" && (value < least || value > maxTimeout) {
+		f.add(field, "%.40q is not a duration with its unit, such as 90s or 10m, from %v to %v", d, least, maxTimeout)
+	}
+}
+
+func (f *faults) count(field string, n int32, most int) {
+	if n < 0 || int(n) > most {
+		f.add(field, "%d is not from 0 to %d", n, most)
+	}
+}
+
+func (f *faults) amount(field string, a rollout.Amount) (nonzero, valid bool) {
+	n, err := a.RoundUp(1)
+	if err != nil {
+		f.add(field, "%v", err)
+	}
+	return n > 0, err == nil
+}
+
+func (s Spec) checkIdentity(f *faults) {
+	if !poolName.MatchString(s.Name) {
+		f.add("name", "%.140q must be 1 to 128 letters, digits, dots, hyphens or underscores, with a letter or digit at each end", s.Name)
+	}
+	switch {
+	case s.Owner == "":
+		f.add("owner", "is required")
+	case len(s.Owner) > maxText || !utf8.ValidString(s.Owner) || strings.ContainsFunc(s.Owner, unicode.IsControl) || s.Owner != strings.TrimSpace(s.Owner):
+		f.add("owner", "must be printable text of at most %d bytes, with no space at either end", maxText)
+	}
+	*f = append(*f, template.ValidatePlace(s.ResourceGroup, s.Location, s.Zones)...)
+
+	switch s.Kind {
+	case KindUniform, KindFlexible, KindMachines:
+		if s.AKS != nil {
+			f.add("aks", "is only for the kind AKS, not %s", s.Kind)
+		}
+	case KindAKS:
+		if s.AKS == nil || !clusterName.MatchString(s.AKS.Cluster) {
+			f.add("aks.cluster", "must be the name of an AKS cluster")
+		}
+	default:
+		f.add("kind", "%.40q is not Uniform, Flexible, Machines or AKS", s.Kind)
+	}
+}
+
+func (s Spec) checkTemplates(f *faults) {
+	use := template.ScaleSet
+	switch s.Kind {
+	case KindFlexible, KindMachines:
+		use = template.PoolMachine
+	case KindAKS:
+		use = template.AgentPool
+	}
+	check := func(t cloud.Template, path string) {
+		for _, err := range template.Validate(t, use, path) {
+			// An existing set has its login already, and Azure does not show a password.
+			field, _ := errors.AsType[*cloud.FieldError](err)
+			login := field != nil && (field.Field == path+".adminPassword" && t.AdminPassword == "" ||
+				field.Field == path+".sshPublicKeys" && len(t.SSHPublicKeys) == 0)
+			if !login || s.Existing == nil || s.Kind != KindUniform {
+				*f = append(*f, err)
+			}
+		}
+		if t.AvailabilitySetID != "" && (s.Kind == KindFlexible || len(s.Zones) > 0) {
+			f.add(path+".availabilitySetID", "is only for a Machines pool without zones")
+		}
+	}
+	check(s.Template, "template")
+	if s.PreviousTemplate != nil && s.Kind != KindAKS {
+		check(*s.PreviousTemplate, "previousTemplate")
+	}
+}
+
+func (s Spec) checkCount(f *faults) {
+	byVM := s.Kind == KindFlexible || s.Kind == KindMachines
+	scaledOutside := s.ExternalScaling || s.AKS != nil && s.AKS.Autoscaling != nil
+	switch {
+	case s.Replicas == nil && !scaledOutside:
+		f.add("replicas", "is required unless externalScaling is true")
+	case s.Replicas != nil && s.ExternalScaling && byVM:
+		f.add("replicas", "cannot be set with externalScaling on a %s pool, whose count is the VMs that exist", s.Kind)
+	case s.Replicas != nil:
+		f.count("replicas", *s.Replicas, maxReplicas)
+		if s.needsAvailabilitySet(s.Template) && *s.Replicas > maxInAvailabilitySet {
+			f.add("replicas", "%d is more than the %d VMs that an availability set holds; use zones or the kind Flexible", *s.Replicas, maxInAvailabilitySet)
+		}
+	}
+
+	zonal, n := len(s.Zones) > 0, s.FaultDomains
+	switch {
+	case n == 0:
+	case s.Kind == KindAKS, s.Kind == KindMachines && !s.needsAvailabilitySet(s.Template):
+		f.add("faultDomains", "is only for a pool with a scale set or an availability set of its own")
+	case s.Kind == KindUniform && zonal && n != 1 && n != 5:
+		f.add("faultDomains", "a zonal Uniform set has 1 or 5, not %d", n)
+	case s.Kind == KindUniform:
+		f.count("faultDomains", n, 5)
+	case zonal && n != 1:
+		f.add("faultDomains", "a zonal Flexible set has 1, not %d", n)
+	default:
+		f.count("faultDomains", n, 3)
+	}
+}
+
+// needsAvailabilitySet reports whether the pool makes one for machines of that template.
+func (s Spec) needsAvailabilitySet(t cloud.Template) bool {
+	return s.Kind == KindMachines && len(s.Zones) == 0 && t.Spot == nil && t.AvailabilitySetID == ""
+}
+
+func (s Spec) checkRollout(f *faults) {
+	r := s.Rollout
+	surge, surgeValid := f.amount("rollout.maxSurge", r.MaxSurge)
+	unavailable, valid := f.amount("rollout.maxUnavailable", r.MaxUnavailable)
+	if r.MaxSurge != "" && !surge && !unavailable && surgeValid && valid {
+		f.add("rollout.maxSurge", "cannot be 0 while maxUnavailable is 0, or no node could be replaced")
+	}
+	if unavailable && s.ExternalScaling {
+		f.add("rollout.maxUnavailable", "must be 0 with externalScaling, or a node taken down would read as a lower count")
+	}
+	f.count("rollout.step", r.Step, maxReplicas)
+	f.count("rollout.canary", r.Canary, maxReplicas)
+	if r.Order != rollout.Oldest && r.Order != rollout.Newest {
+		f.add("rollout.order", "%.40q is not Oldest or Newest", r.Order)
+	}
+	f.duration("rollout.soak", r.Soak, 0)
+	f.duration("rollout.readyTimeout", r.ReadyTimeout, time.Minute)
+	f.duration("repair.after", s.Repair.After, time.Minute)
+	f.amount("repair.maxUnhealthy", s.Repair.MaxUnhealthy)
+
+	if len(r.Windows) > maxWindows {
+		f.add("rollout.windows", "has more than %d entries", maxWindows)
+		return
+	}
+	for i, w := range r.Windows {
+		_, err := w.parse()
+		if field, failed := errors.AsType[*cloud.FieldError](err); failed {
+			f.add(fmt.Sprintf("rollout.windows[%d].%s", i, field.Field), "%s", field.Cause)
+		}
+	}
+}
+
+func (s Spec) checkNames(f *faults) {
+	if len(s.Remove) > maxNames || len(s.Protect) > maxNames {
+		f.add("remove", "remove and protect hold at most %d names each", maxNames)
+		return
+	}
+	protected := lowerSet(s.Protect)
+	for i, name := range s.Remove {
+		name = strings.TrimSpace(name)
+		if name == "" || len(name) > 2*maxText {
+			f.add(fmt.Sprintf("remove[%d]", i), "is not the name of a node")
+		} else if protected[strings.ToLower(name)] {
+			f.add(fmt.Sprintf("remove[%d]", i), "%q is in protect too", name)
+		}
+	}
+}
+
+func (s Spec) checkExisting(f *faults) {
+	if s.Existing == nil {
+		return
+	}
+	allowed := map[Kind][]cloud.ResourceType{
+		KindUniform:  {cloud.TypeScaleSet},
+		KindFlexible: {cloud.TypeScaleSet},
+		KindMachines: {cloud.TypeVM},
+		KindAKS:      {cloud.TypeAgentPool},
+	}[s.Kind]
+	ids := s.Existing.IDs
+	if len(ids) == 0 || len(ids) > maxNames || len(ids) > 1 && s.Kind != KindMachines {
+		f.add("existing.ids", "must name one scale set or agent pool, or up to %d VMs of a Machines pool", maxNames)
+		return
+	}
+	for i, id := range ids {
+		field := fmt.Sprintf("existing.ids[%d]", i)
+		if _, err := cloud.ParseID(string(id)); err != nil {
+			f.add(field, "%v", err)
+		} else if allowed != nil && !slices.ContainsFunc(allowed, id.Is) {
+			f.add(field, "is a %s, and a %s pool takes a %s", id.Type(), s.Kind, allowed[0])
+		} else if !strings.EqualFold(id.Group(), s.ResourceGroup) {
+			f.add(field, "is in the group %s, not %s", id.Group(), s.ResourceGroup)
+		} else if s.AKS != nil && (!strings.EqualFold(id.Name(), s.Name) || !strings.EqualFold(id.Parent().Name(), s.AKS.Cluster)) {
+			f.add(field, "is not the pool %s of the cluster %s", s.Name, s.AKS.Cluster)
+		}
+	}
+}
