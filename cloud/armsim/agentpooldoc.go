@@ -12,6 +12,7 @@ func agentPoolWrite(id cloud.ID, doc object) world.AgentPoolWrite {
 	p := doc.child("properties")
 	pool := cloud.AgentPool{
 		ID: id, Zones: p.texts("availabilityZones"), SingleVMs: p.text("type") == "VirtualMachines",
+		RunningVersion: p.text("currentOrchestratorVersion"),
 		Template: cloud.Template{
 			Size: p.text("vmSize"), OS: cloud.OS(p.text("osType")), OSDisk: cloud.OSDisk{SizeGB: int32(p.count("osDiskSizeGB"))},
 			SubnetID: p.id("vnetSubnetID"), PublicIP: p.flag("enableNodePublicIP"), UltraSSD: p.flag("enableUltraSSD"), Tags: p.dictionary("tags"),

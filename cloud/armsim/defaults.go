@@ -31,6 +31,9 @@ func addSetDefaults(set object) {
 		properties.fill(object{"singlePlacementGroup": true, "platformFaultDomainCount": number(5)})
 	}
 	properties.fill(object{"singlePlacementGroup": false, "platformFaultDomainCount": number(1)})
+	if len(set.texts("zones")) > 1 {
+		properties.fill(object{"zoneBalance": false})
+	}
 	if uniform {
 		properties.fill(object{"overprovision": true, "doNotRunExtensionsOnOverprovisionedVMs": false})
 	} else {

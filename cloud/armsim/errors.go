@@ -50,12 +50,15 @@ func (x *exchange) fail(fault *armError, now time.Time) {
 	x.setRetryAfter(fault.RetryAfter)
 	body := errorObject(fault)
 	switch {
+	case x.provider == providerAKS && fault.Code == "ParentResourceNotFound":
+		body["code"] = "ResourceNotFound" // aks-error-busy-409:30
 	case gatewayCodes[fault.Code]:
 	case x.provider == providerAKS:
 		// No wrapper: aks-error-busy-409:13 and :14.
 		body["details"], body["subcode"] = nil, ""
 		if fault.Code == "NotFound" {
 			body["subcode"] = "GetAgentPool_NotFound"
+			body["details"] = []any{object{"code": "Unspecified", "message": "rpc error: code = NotFound desc = Agent Pool not found"}}
 		}
 		x.body = encode(body)
 		return

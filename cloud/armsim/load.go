@@ -143,15 +143,18 @@ func loadInstance(call *world.Call, doc object) *armError {
 	})
 }
 
-// loadVM first makes the NIC and attached disks that the VM needs.
+// loadVM first makes the NICs and attached disks that the VM needs.
 func loadVM(call *world.Call, doc object, all []object) *armError {
 	addVMDefaults(doc)
 	write := vmWrite(doc.id("id"), doc)
 	write.IfNoneMatch = true
 	subnet := cloud.NewID(write.ID.Subscription(), write.ID.Group(), "Microsoft.Network/virtualNetworks/subnets", "loaded", "default")
-	nic := object{"id": string(write.NIC), "location": write.Location}
-	writeNetwork(nic, &cloud.Template{SubnetID: subnet})
-	needed := []object{nic}
+	var needed []object
+	for _, id := range doc.ids("properties." + nicsPath) {
+		nic := object{"id": string(id), "location": write.Location}
+		writeNetwork(nic, &cloud.Template{SubnetID: subnet})
+		needed = append(needed, nic)
+	}
 	for _, attached := range write.Attach {
 		disk := matching(all, "id", string(attached.ID))
 		disk.fill(object{"id": string(attached.ID), "location": write.Location, "zones": doc.get("zones")})

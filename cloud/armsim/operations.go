@@ -17,6 +17,9 @@ const computeTimeLayout = "2006-01-02T15:04:05.9999999-07:00"
 func computeTime(t time.Time) string { return t.UTC().Format(computeTimeLayout) }
 
 func (x *exchange) operationURL(op world.Operation, collection string) string {
+	if op.Resource.Is(cloud.TypeDisk) {
+		collection = "DiskOperations" // disk-crud:2
+	}
 	return x.origin + "/subscriptions/" + x.subscription + "/providers/" + x.provider + "/locations/" + url.PathEscape(op.Location) +
 		"/" + collection + "/" + op.ID + "?api-version=" + url.QueryEscape(x.query["api-version"])
 }

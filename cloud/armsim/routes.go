@@ -88,7 +88,8 @@ func newRoutes() map[string]map[string]route {
 	add("DELETE", vm, one((*exchange).deleteVM, world.PolicyDeleteVM))
 
 	for _, kind := range partKinds {
-		part := lists(kind.name, list(kind.list, kind.readPolicy))
+		add("GET", "group/"+string(kind.name), list(kind.list, kind.readPolicy))
+		part := "group/" + string(kind.name) + "/*"
 		add("GET", part, shared(kind.get, kind.readPolicy))
 		add("PUT", part, shared(kind.put, kind.writePolicy))
 		add("PATCH", part, shared(kind.patch, kind.writePolicy))
@@ -111,6 +112,7 @@ func newRoutes() map[string]map[string]route {
 	}
 
 	add("GET", providerCompute+"/locations/*/operations/*", one((*exchange).poll, world.PolicyGetOperation))
+	add("GET", providerCompute+"/locations/*/DiskOperations/*", one((*exchange).poll, ""))
 	for provider, policy := range map[string]world.Policy{providerNetwork: world.PolicyNetworkRead, providerAKS: world.PolicyAKSOperation} {
 		add("GET", provider+"/locations/*/operations/*", one((*exchange).poll, policy))
 		add("GET", provider+"/locations/*/operationResults/*", one((*exchange).pollResult, policy))

@@ -137,6 +137,9 @@ func (x *exchange) putSet() *armError {
 		// same: https://github.com/Azure/azure-rest-api-specs/issues/22552.
 		write.ProfileChanged = !bytes.Equal(profileText(old), profileText(doc)) || body.has(profilePath+"."+osDiskPath+".diffDiskSettings")
 	}
+	if old != nil && !write.ProfileChanged && bytes.Equal(settingsText(old), settingsText(doc)) {
+		write.Doc = nil // A write that changes nothing keeps the ETag.
+	}
 	accepted, fault := x.call.PutScaleSet(write)
 	if fault != nil {
 		return fault
@@ -183,6 +186,13 @@ func profileText(set object) []byte {
 	profile := set.child(profilePath).clone()
 	profile.remove("timeCreated")
 	return encode(withoutEmpties(profile))
+}
+
+// settingsText is equal for sets that differ only in what the world compares itself.
+func settingsText(set object) []byte {
+	set = set.clone()
+	set.remove("tags", "identity", "sku.capacity", "properties.provisioningState", profilePath)
+	return encode(withoutEmpties(set))
 }
 
 // withoutEmpties drops empty lists and objects, which mean the same as absent ones.

@@ -36,6 +36,7 @@ func vmDoc(vm *world.VM) object {
 		completeInstance(doc, vm)
 	} else {
 		completeVM(doc, vm)
+		addPrincipals(doc, cmp.Or(doc.text("identity.principalId"), derivedGUID("principal", vm.UID)))
 	}
 	addExactVersion(profile)
 	return doc
@@ -50,9 +51,8 @@ func docFromModel(vm *world.VM, instance bool) object {
 	}
 	profile := set.child(profilePath)
 	doc := object{"properties": profile}
-	doc.inherit(set, "plan", "properties.additionalCapabilities", "properties.proximityPlacementGroup")
+	doc.inherit(set, "plan", "identity", "properties.additionalCapabilities", "properties.proximityPlacementGroup")
 	if !instance {
-		doc.inherit(set, "identity")
 		// A VM that was made from a template takes its parts with it.
 		profile.fill(object{osDiskPath + ".deleteOption": "Delete"})
 	}
@@ -144,5 +144,4 @@ func completeVM(doc object, vm *world.VM) {
 		matching(profile.children(nicsPath), "id", string(id))["id"] = string(id)
 	}
 	addVMDefaults(doc)
-	addPrincipals(doc, cmp.Or(doc.text("identity.principalId"), derivedGUID("principal", vm.UID)))
 }

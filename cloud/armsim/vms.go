@@ -3,6 +3,7 @@ package armsim
 import (
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/azpool/azpool/cloud"
@@ -84,7 +85,8 @@ func (x *exchange) putVM() *armError {
 	default:
 		old := vmDoc(&current)
 		doc := updatedVM(old, body, x.isPatch())
-		if fault = checkAttachments(old.child("properties"), doc.child("properties")); fault == nil {
+		was, is := old.child("properties"), doc.child("properties")
+		if fault = firstFault(checkPricing(was, is), checkAttachments(was, is)); fault == nil {
 			accepted, fault = x.writeVM(doc, false)
 		}
 	}
@@ -122,6 +124,24 @@ func updatedVM(old, body object, patch bool) object {
 	return doc
 }
 
+// checkPricing follows vm-error-spot-change-409:15 and :19. Azure allows a new
+// price on a deallocated VM only, which the world cannot start again.
+func checkPricing(old, profile object) *armError {
+	price := func(profile object) float64 {
+		price, _ := strconv.ParseFloat(profile.text("billingProfile.maxPrice"), 64)
+		return max(price, 0)
+	}
+	switch {
+	case isSpot(old) != isSpot(profile):
+		fault := refuse(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'priority' is not allowed.")
+		fault.Target = "priority"
+		return fault
+	case price(old) != price(profile):
+		return refuse(http.StatusConflict, "OperationNotAllowed", "Billing Profile change is not allowed.")
+	}
+	return nil
+}
+
 // checkAttachments refuses the changes to a running VM that Azure allows but the
 // world does not model, so that none is accepted and then ignored.
 func checkAttachments(old, profile object) *armError {
@@ -155,6 +175,11 @@ func vmWrite(id cloud.ID, doc object) world.VMWrite {
 		Doc: encode(doc),
 	}
 	write.Template.Tags = doc.dictionary("tags")
+	for _, id := range profile.ids(nicsPath) {
+		if !id.Equal(write.NIC) {
+			write.MoreNICs = append(write.MoreNICs, id)
+		}
+	}
 	for _, disk := range profile.children(dataDisksPath) {
 		lun, deleted := int32(disk.count("lun")), disk.text("deleteOption") == "Delete"
 		if isAttached(disk) {

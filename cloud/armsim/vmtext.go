@@ -39,9 +39,9 @@ func (t *vmText) fits(vm *world.VM) bool {
 		slices.Equal(from.NICs, vm.NICs) && slices.Equal(from.DataDisks, vm.DataDisks) && bytes.Equal(from.Doc, vm.Doc)
 }
 
-func (s *Server) fixedText(vm *world.VM, view vmView) *vmText {
+func (x *exchange) fixedText(vm *world.VM, view vmView) *vmText {
 	key := vmKey{vm.ID, view.userData, view.upper}
-	if known := s.vms[key]; known != nil && known.fits(vm) {
+	if known := x.vms[key]; known != nil && known.fits(vm) {
 		return known
 	}
 	made := &vmText{from: *vm, instance: vm.ID.Is(cloud.TypeInstance)}
@@ -51,24 +51,29 @@ func (s *Server) fixedText(vm *world.VM, view vmView) *vmText {
 		shown.ID, shown.ScaleSetID = upperGroup(vm.ID), upperGroup(vm.ScaleSetID)
 	}
 	doc := vmDoc(&shown)
+	if made.instance && doc.has("identity") {
+		// Instances share their set's principal.
+		set, _ := x.call.GetScaleSet(vm.ScaleSetID)
+		addPrincipals(doc, set.PrincipalID)
+	}
 	properties := doc.child("properties")
 	dropSecrets(properties, view.userData)
 	doc.remove("properties", "tags", "etag")
 	outer, inner := encode(doc), encode(properties)
 	made.text = slices.Concat(outer[:len(outer)-1], []byte(`,"properties":`), inner[:len(inner)-1])
-	s.vms.keep(key, made)
+	x.vms.keep(key, made)
 	return made
 }
 
 // appendVM appends a VM or a Uniform instance.
-func (s *Server) appendVM(text []byte, vm *world.VM, view vmView) []byte {
+func (x *exchange) appendVM(text []byte, vm *world.VM, view vmView) []byte {
 	instance := true
 	if view.bare {
 		// uniform-list-instanceview:14
 		text = appendMember(appendString(append(text, `{"id":`...), string(vm.ID)), "instanceId", vm.ID.Name())
 		text = append(text, `,"properties":{"hardwareProfile":{}`...)
 	} else {
-		fixed := s.fixedText(vm, view)
+		fixed := x.fixedText(vm, view)
 		text, instance = append(text, fixed.text...), fixed.instance
 	}
 	text = appendMember(text, "provisioningState", string(vm.Provisioning))
