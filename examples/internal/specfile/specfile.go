@@ -78,13 +78,24 @@ func Read(name string, r io.Reader) (pool.Spec, error) {
 	var spec pool.Spec
 	d := decoder{lines: map[string]int{}, unread: map[string]bool{}}
 	d.decode(root, reflect.ValueOf(&spec).Elem(), "")
-	spec.Location = strings.ToLower(strings.ReplaceAll(spec.Location, " ", ""))
+	respell(&spec)
 	d.addValidation(spec.Validate())
 	if len(d.faults) > 0 {
 		slices.SortStableFunc(d.faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
 		return pool.Spec{}, &Error{File: name, Faults: d.faults}
 	}
 	return spec, nil
+}
+
+// respell settles the spelling of the two fields that poolctl itself compares.
+// Package pool takes every enum value in any letter case.
+func respell(spec *pool.Spec) {
+	spec.Location = strings.ToLower(strings.ReplaceAll(spec.Location, " ", ""))
+	for _, kind := range []pool.Kind{pool.KindUniform, pool.KindFlexible, pool.KindMachines, pool.KindAKS} {
+		if strings.EqualFold(strings.TrimSpace(string(spec.Kind)), string(kind)) {
+			spec.Kind = kind
+		}
+	}
 }
 
 // addValidation gives each fault its line, and drops those that only follow from
