@@ -1,0 +1,55 @@
+package fake
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/world"
+)
+
+// GetCluster implements [cloud.AgentPools].
+func (c *Cloud) GetCluster(ctx context.Context, id cloud.ID) (cloud.Cluster, error) {
+	x := c.begin(ctx, "get cluster").on(id, cloud.TypeCluster)
+	return read(x, x.request(world.PolicyAKS), func(call *world.Call) (cloud.Cluster, *world.Error) { return call.GetCluster(id) })
+}
+
+// GetAgentPool implements [cloud.AgentPools].
+func (c *Cloud) GetAgentPool(ctx context.Context, id cloud.ID) (cloud.AgentPool, error) {
+	x := c.begin(ctx, "get agent pool").on(id, cloud.TypeAgentPool)
+	stored, err := read(x, x.request(world.PolicyAKS), func(call *world.Call) (world.AgentPool, *world.Error) { return call.GetAgentPool(id) })
+	pool := world.CloneAgentPool(stored.AgentPool)
+	pool.Template.Overrides = nil
+	return pool, err
+}
+
+// PutAgentPool implements [cloud.AgentPools]. A new pool with SingleVMs set is
+// backed by plain VMs.
+func (c *Cloud) PutAgentPool(ctx context.Context, current *cloud.AgentPool, want cloud.AgentPool) (cloud.Operation, error) {
+	x := c.begin(ctx, "put agent pool").on(want.ID, cloud.TypeAgentPool)
+	x.checkOverrides(want.Template.Overrides)
+	write := world.AgentPoolWrite{AgentPool: want, Conditions: world.Conditions{IfNoneMatch: current == nil}}
+	if current != nil {
+		x.require(current.ID.Equal(want.ID), "the current pool is another one, %s", current.ID.Name())
+		write.IfMatch = current.ETag
+	}
+	return x.write(http.MethodPut, "", world.PolicyPutAgentPool,
+		func(call *world.Call) (world.Accepted, *world.Error) { return call.PutAgentPool(write) })
+}
+
+// ActOnAgentPool implements [cloud.AgentPools].
+func (c *Cloud) ActOnAgentPool(ctx context.Context, id cloud.ID, action cloud.AgentPoolAction) (cloud.Operation, error) {
+	x := c.begin(ctx, string(action.Verb)+" agent pool").on(id, cloud.TypeAgentPool)
+	method, path := http.MethodPost, "/"+string(action.Verb)
+	switch action.Verb {
+	case cloud.DeleteAgentPool:
+		method, path = http.MethodDelete, ""
+	case cloud.DeleteMachines:
+		x.require(len(action.Machines) > 0, "the list of machines is empty")
+	case cloud.UpgradeNodeImage, cloud.AbortOperation:
+	default:
+		x.require(false, "%q is not an action", action.Verb)
+	}
+	return x.write(method, path, world.PolicyAKS,
+		func(call *world.Call) (world.Accepted, *world.Error) { return call.ActOnAgentPool(id, action) })
+}

@@ -1,0 +1,131 @@
+package fake
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/world"
+)
+
+func ownScaleSet(stored world.ScaleSet) cloud.ScaleSet {
+	set := stored.ScaleSet
+	set.Zones, set.Tags = slices.Clone(set.Zones), maps.Clone(set.Tags)
+	if set.Capacity != nil {
+		set.Capacity = new(*set.Capacity)
+	}
+	if set.Template != nil {
+		t := world.CloneTemplate(*set.Template)
+		t.AdminPassword, t.CustomData, t.UserData, t.Overrides = "", "", "", nil
+		set.Template = &t
+	}
+	return set
+}
+
+// GetScaleSet implements [cloud.Cloud].
+func (c *Cloud) GetScaleSet(ctx context.Context, id cloud.ID) (cloud.ScaleSet, error) {
+	x := c.begin(ctx, "get scale set").on(id, cloud.TypeScaleSet)
+	return read(x, x.request(world.PolicyGetSet), func(call *world.Call) (cloud.ScaleSet, *world.Error) {
+		stored, err := call.GetScaleSet(id)
+		set := ownScaleSet(stored)
+		// Azure's clock shows only in the Date header, which has whole seconds.
+		set.ReadAt = call.Now().Truncate(time.Second)
+		return set, err
+	})
+}
+
+// ListScaleSets implements [cloud.Cloud].
+func (c *Cloud) ListScaleSets(ctx context.Context, group string) ([]cloud.ScaleSet, error) {
+	x := c.begin(ctx, "list scale sets")
+	req := Request{Path: x.collection(group, cloud.TypeScaleSet), Policy: world.PolicyListSets}
+	return list(x, req, ownScaleSet, func(call *world.Call, key string) (world.Page[world.ScaleSet], *world.Error) {
+		return call.ListScaleSets(group, key)
+	})
+}
+
+// CreateScaleSet implements [cloud.Cloud].
+func (c *Cloud) CreateScaleSet(ctx context.Context, set cloud.ScaleSet) (cloud.Operation, error) {
+	write := world.SetWrite{
+		ID: set.ID, Conditions: world.Conditions{IfNoneMatch: true}, Location: set.Location,
+		Orchestration: cmp.Or(set.Orchestration, cloud.Uniform), Zones: set.Zones, FaultDomains: set.FaultDomains, Tags: set.Tags,
+	}
+	if write.Orchestration != cloud.Flexible {
+		write.Capacity, write.Template = set.Capacity, set.Template
+	}
+	return c.begin(ctx, "create scale set").on(set.ID, cloud.TypeScaleSet).putScaleSet(write)
+}
+
+// UpdateScaleSet implements [cloud.Cloud].
+func (c *Cloud) UpdateScaleSet(ctx context.Context, current cloud.ScaleSet, change cloud.ScaleSetChange) (cloud.Operation, error) {
+	x := c.begin(ctx, "update scale set").on(current.ID, cloud.TypeScaleSet)
+	x.require(change.Template == nil || change.Capacity != nil, "a change of the template needs a capacity")
+	write := world.SetWrite{
+		ID: current.ID, Conditions: world.Conditions{IfMatch: current.ETag}, Patch: true,
+		Capacity: change.Capacity, Tags: change.Tags, Template: change.Template,
+	}
+	if current.Overprovision && change.Capacity != nil {
+		write.Modes = &world.SetModes{
+			SinglePlacementGroup: current.SinglePlacementGroup, AutomaticOSUpgrade: current.AutomaticOSUpgrade, AutomaticRepairs: current.AutomaticRepairs,
+		}
+	}
+	return x.putScaleSet(write)
+}
+
+// putScaleSet sends a PUT, or a PATCH if only the tags change.
+func (x *exchange) putScaleSet(write world.SetWrite) (cloud.Operation, error) {
+	method, policy := http.MethodPut, world.PolicyPutSet
+	if write.Template != nil {
+		x.checkOverrides(write.Template.Overrides)
+	} else if write.Patch && write.Capacity == nil {
+		method, policy = http.MethodPatch, world.PolicySetAction
+	}
+	return x.write(method, "", policy, func(call *world.Call) (world.Accepted, *world.Error) { return call.PutScaleSet(write) })
+}
+
+func (x *exchange) checkOverrides(overrides []cloud.Override) {
+	for i, override := range overrides {
+		var patch map[string]json.RawMessage
+		x.require(json.Unmarshal(override.Patch, &patch) == nil && patch != nil, "overrides[%d].patch is not a JSON object", i)
+	}
+}
+
+// DeleteScaleSet implements [cloud.Cloud].
+func (c *Cloud) DeleteScaleSet(ctx context.Context, id cloud.ID) (cloud.Operation, error) {
+	return c.begin(ctx, "delete scale set").on(id, cloud.TypeScaleSet).write(http.MethodDelete, "", world.PolicyDeleteSet,
+		func(call *world.Call) (world.Accepted, *world.Error) { return call.DeleteScaleSet(id) })
+}
+
+// ListInstances implements [cloud.Instances].
+func (c *Cloud) ListInstances(ctx context.Context, set cloud.ID) ([]cloud.VM, error) {
+	x := c.begin(ctx, "list instances").on(set, cloud.TypeScaleSet)
+	req := x.request(world.PolicyListSets)
+	req.Path += "/virtualMachines"
+	return list(x, req, ownVM, func(call *world.Call, key string) (world.Page[world.VM], *world.Error) {
+		if err := call.RequireUniform(set); err != nil {
+			return world.Page[world.VM]{}, err
+		}
+		return call.ListInstances(set, key)
+	})
+}
+
+// GetInstance implements [cloud.Instances].
+func (c *Cloud) GetInstance(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	return c.begin(ctx, "get instance").on(id, cloud.TypeInstance).getVM(world.PolicyGetInstance)
+}
+
+// DeleteInstances implements [cloud.Instances].
+func (c *Cloud) DeleteInstances(ctx context.Context, set cloud.ID, instances []cloud.ID) (cloud.Operation, error) {
+	x := c.begin(ctx, "delete instances").on(set, cloud.TypeScaleSet).require(len(instances) > 0, "the list of instances is empty")
+	names := make([]string, len(instances))
+	for i, id := range instances {
+		names[i] = id.Name()
+		x.require(id.Is(cloud.TypeInstance) && id.Parent().Equal(set) && names[i] != "*", "%q is not an instance of the set", id)
+	}
+	return x.write(http.MethodPost, deleteAction, world.PolicySetAction,
+		func(call *world.Call) (world.Accepted, *world.Error) { return call.DeleteInstances(set, names) })
+}

@@ -1,0 +1,90 @@
+package world
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// Budget is what the checker holds one pool to.
+type Budget struct {
+	Pool cloud.PoolRef
+	// MaxSurge and MaxUnavailable are counts.
+	Replicas, MaxSurge, MaxUnavailable int
+	// NoDrain allows deletes without a drain. A VM then counts as available when it
+	// runs and its guest agent is ready.
+	NoDrain bool
+	// ForceAfter allows the delete of a VM whose drain began that long ago. Zero is never.
+	ForceAfter time.Duration
+	// Adopt allows a write that puts the pool's tags on a resource with no owner.
+	Adopt bool
+	// ManagedTags are the keys of other writers' tags that the pool may remove.
+	ManagedTags []string
+}
+
+// Rule names one of the checker's checks.
+type Rule string
+
+// The rules.
+const (
+	RuleUndrained        Rule = "undrained"
+	RuleShrinkByCapacity Rule = "shrink-by-capacity"
+	RuleOverSurge        Rule = "over-surge"
+	RuleBelowFloor       Rule = "below-floor"
+	RuleNotOurs          Rule = "not-ours"
+	RuleForeignLost      Rule = "foreign-lost"
+	RuleUnconditional    Rule = "unconditional"
+	RuleForgotLiveNode   Rule = "forgot-live-node"
+	RuleSecretLeaked     Rule = "secret-leaked"
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	// T is in virtual seconds from the start.
+	T    float64
+	Rule Rule
+	// Pool is the owner of the resource, if it has one.
+	Pool     cloud.PoolRef
+	Resource cloud.ID
+	Detail   string
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%.1fs %s: %s of %s: %s", v.T, v.Rule, v.Resource.Name(), v.Pool, v.Detail)
+}
+
+// Counts are running totals.
+type Counts struct {
+	// Requests includes polls, pages and refusals. Writes are those that were not a
+	// GET, and Throttled those that got 429.
+	Requests, Writes, Throttled int
+	// NodeWrites are the calls that changed a Node.
+	NodeWrites int
+}
+
+// Truth is the state of a VM, whatever a read would say.
+type Truth struct {
+	ID cloud.ID
+	// UID is the vm of the trace.
+	UID, Name, NodeName string
+	// Ordinal counts the subscription's VMs from 0, in order of creation.
+	Ordinal    int
+	Pool       cloud.PoolRef
+	ScaleSetID cloud.ID
+	Zone, Size string
+	Image      cloud.Image
+	Spot       bool
+	// Template is what the VM was made from, secrets included.
+	Template cloud.Template
+
+	// Ready says that the VM runs and its Node is Ready. Draining stays true once it is Drained.
+	Running, Ready, Draining, Drained, Deleting, Failed, Evicted, Gone bool
+	// Restarts counts upgrades and reimages.
+	Restarts int
+
+	// A time is zero until the event has happened.
+	CreatedAt, ProvisionedAt, ReadyAt, DrainingAt, DrainedAt, DeletingAt, GoneAt time.Time
+	// The durations depend on the seed and the ordinal only.
+	CreateTime, JoinTime, DrainTime, DeleteTime time.Duration
+}
