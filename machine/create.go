@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/catalog"
@@ -85,6 +86,7 @@ func (p *pass) start(ctx context.Context) (Result, error) {
 		return p.fail(err)
 	}
 	progress.Operation, progress.Deleting, progress.Sent = op, false, true
+	progress.Stamp = request.Now.UTC().Truncate(time.Second)
 	p.status.ProviderID = p.own.VM.ProviderID()
 	p.status.State, p.status.Created = StateCreating, Condition{Reason: ReasonCreating}
 	p.status.Labels = LabelsOf(cloud.VM{Location: p.spec.Location, Zone: p.spec.Zone, Size: p.spec.Template.Size, Spot: p.spec.Template.Spot != nil})
@@ -113,6 +115,9 @@ func (p *pass) follow(ctx context.Context, vm cloud.VM, createFailure *cloud.Err
 	}
 	if !vm.Provisioning.Settled() {
 		return p.wait(pollDelay, "the VM's state is "+string(p.status.State))
+	}
+	if !provision.CreatedAt(time.Time{}, vm.Tags).Equal(p.status.Progress.Stamp) {
+		createFailure = nil // An old status tells of an earlier VM of that name.
 	}
 	cause := provisioningFailure(vm, createFailure)
 	if cause == nil {

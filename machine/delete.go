@@ -57,10 +57,8 @@ func (p *pass) deleteVM(ctx context.Context, vm cloud.VM) error {
 			}
 		}
 	}
-	if vm.Provisioning != cloud.Succeeded {
-		if err := p.claimDisks(ctx); err != nil {
-			return err
-		}
+	if err := p.claimDisks(ctx, vm); err != nil {
+		return err
 	}
 	op, err := p.backend.DeleteVM(ctx, p.own.VM)
 	if err == nil {
@@ -69,22 +67,50 @@ func (p *pass) deleteVM(ctx context.Context, vm cloud.VM) error {
 	return err
 }
 
-// claimDisks tags the disks of a VM that did not provision. They can outlive it,
-// and after a crash only a tag would show that they are ours.
-func (p *pass) claimDisks(ctx context.Context) error {
+// claimDisks tags the VM's own disks if they did not inherit its tags. They can
+// outlive it, and after a crash only a tag would show that they are ours.
+func (p *pass) claimDisks(ctx context.Context, vm cloud.VM) error {
+	made := []cloud.ID{vm.OSDiskID}
+	for _, disk := range vm.DataDisks {
+		if disk.MadeWithVM {
+			made = append(made, disk.ID)
+		}
+	}
+	ids, err := p.maybeUntagged(ctx, vm, made)
 	request := p.request()
-	for _, id := range p.own.Disks {
-		disk, err := p.backend.GetPart(ctx, id)
-		if err == nil && provision.Unowned(disk.Tags) && p.owns(request, disk) {
+	for i := 0; i < len(ids) && !worthRepeating(err); i++ {
+		var disk cloud.Part
+		disk, err = p.backend.GetPart(ctx, ids[i])
+		if err == nil && provision.Unowned(disk.Tags) && p.derives(disk) && (slices.ContainsFunc(made, disk.ID.Equal) || p.owns(request, disk)) {
 			tags := disk.Tags.With(p.spec.Pool.Tags()).With(cloud.Tags{provision.TagMachine: p.spec.Name})
 			_, err = p.backend.TagPart(ctx, disk, tags)
 		}
-		// A disk that refuses the tag must not keep its VM from being deleted.
-		if errors.Is(err, cloud.Throttled) || errors.Is(err, cloud.UnknownOutcome) {
-			return err
+	}
+	if worthRepeating(err) {
+		return err
+	}
+	return nil // A disk that refuses the tag must not keep its VM from being deleted.
+}
+
+func worthRepeating(err error) bool {
+	return errors.Is(err, cloud.Throttled) || errors.Is(err, cloud.UnknownOutcome)
+}
+
+// maybeUntagged leaves out the disks that a shared list shows as tagged. A VM that
+// did not provision may have disks that it does not name.
+func (p *pass) maybeUntagged(ctx context.Context, vm cloud.VM, made []cloud.ID) ([]cloud.ID, error) {
+	ids := slices.Clone(made)
+	if vm.Provisioning != cloud.Succeeded {
+		for _, id := range p.own.Disks {
+			if !slices.ContainsFunc(ids, id.Equal) {
+				ids = append(ids, id)
+			}
 		}
 	}
-	return nil
+	listed, err := p.lists.since(ctx, vm.Created, p.spec.ResourceGroup, cloud.TypeDisk)
+	return slices.DeleteFunc(ids, func(id cloud.ID) bool {
+		return id == "" || slices.ContainsFunc(listed, func(disk cloud.Part) bool { return disk.ID.Equal(id) && !provision.Unowned(disk.Tags) })
+	}), err
 }
 
 // deleteParts removes what outlived the VM. cascaded says that Azure reported the

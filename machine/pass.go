@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -40,7 +41,9 @@ func (p *pass) request() provision.Request {
 		Name: p.spec.Name, Group: p.spec.ResourceGroup, Location: p.spec.Location, Zone: p.spec.Zone,
 		ComputerName: p.spec.Names().Host, Pool: p.spec.Pool, ScaleSetID: p.spec.ScaleSetID, Template: p.spec.Template,
 		Now: p.now(), Resume: p.status.Progress.AwaitingPart,
-		OwnsUntagged: func(disk cloud.Part) bool { return !since.IsZero() && !disk.Created.Before(since) },
+		OwnsUntagged: func(disk cloud.Part) bool {
+			return !since.IsZero() && !disk.Created.Before(since) && slices.ContainsFunc(p.own.Disks, disk.ID.Equal)
+		},
 	}
 }
 
@@ -89,6 +92,9 @@ func (p *pass) wait(delay time.Duration, what string) (Result, error) {
 
 // fail ends the pass with err, unless err only asks for patience.
 func (p *pass) fail(err error) (Result, error) {
+	if e := cloud.AsError(err); provision.IsPending(err) {
+		return p.wait(e.RetryAfter, e.Resource.Name()+": "+e.Message)
+	}
 	if delay, ok := provision.Wait(err); ok {
 		return p.wait(delay, err.Error())
 	}

@@ -56,6 +56,8 @@ type Progress struct {
 	// Operation is the write to poll, and Deleting says that it deletes the VM.
 	Operation cloud.Operation `json:"operation,omitempty"`
 	Deleting  bool            `json:"deleting,omitempty"`
+	// Stamp is the creation tag of the VM that Operation makes.
+	Stamp time.Time `json:"stamp,omitzero"`
 	// Sent says that the VM may exist, and AwaitingPart that a part was not ready.
 	Sent         bool `json:"sent,omitempty"`
 	AwaitingPart bool `json:"awaitingPart,omitempty"`

@@ -97,6 +97,6 @@ func (p *pass) unwanted(set cloud.ScaleSet) bool {
 	// It could serve the pool, so it is spare only beside a recorded set that does.
 	return slices.ContainsFunc(p.sets, func(other cloud.ScaleSet) bool {
 		fits, _ := shape.fits(other)
-		return fits && other.ID.Equal(entry.ID) && other.Provisioning == cloud.Succeeded
+		return fits && shape.mayUse(other) && other.ID.Equal(entry.ID) && other.Provisioning == cloud.Succeeded
 	})
 }

@@ -108,7 +108,7 @@ func (p *pass) recorded(ctx context.Context, shape Shape) (set cloud.ScaleSet, f
 	if set, found, err = p.lookUp(ctx, entry.ID); !found {
 		return set, false, err
 	}
-	if !provision.Unowned(set.Tags) && !shape.Pool.Owns(set.Tags) {
+	if !shape.mayUse(set) {
 		return set, false, provision.NotOurs(set.ID, shape.Pool)
 	}
 	found, err = shape.fits(set)
@@ -160,6 +160,10 @@ func (p *pass) create(ctx context.Context, shape Shape) (cloud.ScaleSet, error) 
 		err = provision.NotOurs(set.ID, shape.Pool)
 	}
 	return set, err
+}
+
+func (s Shape) mayUse(set cloud.ScaleSet) bool {
+	return provision.Unowned(set.Tags) || s.Pool.Owns(set.Tags)
 }
 
 // fits reports whether a set can serve the pool. A reply that does not say is an

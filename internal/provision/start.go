@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,11 +73,8 @@ func Start(ctx context.Context, backend Backend, r Request) (cloud.Operation, er
 		vm.ComputerName = r.Name
 	}
 	op, err := backend.CreateVM(ctx, vm)
-	if !IsTaken(err) && (errors.Is(err, cloud.Conflict) || errors.Is(err, cloud.Invalid)) {
-		// Azure refuses to make a disk over one that an earlier attempt left.
-		if blocked := s.clear(ctx, s.ids.Disks); blocked != nil {
-			return "", blocked
-		}
+	if !IsTaken(err) && (errors.Is(err, cloud.Conflict) || errors.Is(err, cloud.Invalid) || errors.Is(err, cloud.NotFound)) {
+		return "", s.explain(ctx, err)
 	}
 	return op, err
 }
@@ -85,6 +83,20 @@ type starter struct {
 	backend Backend
 	Request
 	ids IDs
+}
+
+// explain tells a VM that was refused for its parts, which mends itself, from one
+// that was refused for its request.
+func (s starter) explain(ctx context.Context, refusal error) error {
+	// Azure refuses to make a disk over one that an earlier attempt left.
+	if err := s.clear(ctx, s.ids.Disks); err != nil {
+		return err
+	}
+	nic, err := s.backend.GetPart(ctx, s.ids.NIC)
+	if errors.Is(err, cloud.NotFound) || nic.Provisioning == cloud.Deleting {
+		return pending(s.ids.NIC, "it was swept away and is made again", PartDelay)
+	}
+	return refusal
 }
 
 // ensure returns nil once the NIC or public IP is ready for use.
@@ -127,7 +139,7 @@ func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err
 	case s.Owns(part) && fits(part, want) && part.Provisioning == cloud.Succeeded:
 		return true, nil
 	case s.Owns(part) && !part.Provisioning.Settled():
-		return true, pending(want.ID, "a write to it is running", PartDelay)
+		return true, pending(want.ID, "it is "+strings.ToLower(cmp.Or(string(part.Provisioning), "in an unknown state")), PartDelay)
 	}
 
 	// The part is in the way, unless a VM made from an earlier request has it.

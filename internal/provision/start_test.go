@@ -1,0 +1,67 @@
+package provision_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+func newRequest(azure *fake.Cloud) provision.Request {
+	return provision.Request{
+		Name: "web-1", Group: "prod", Location: "westeurope", Pool: cloud.PoolRef{Owner: "prod", Pool: "web"}, Now: azure.Now(),
+		Template: cloud.Template{
+			Size: "Standard_D2s_v5", Image: "a:b:c:d", AdminUser: "azureuser", Tags: cloud.Tags{"azpool-revision": "r1"},
+			SubnetID:      cloud.NewID(azure.Subscription(), "prod", "Microsoft.Network/virtualNetworks/subnets", "prod", "nodes"),
+			SSHPublicKeys: []string{"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAID+PpNOcBbVV5q/iACqQldaPPsPXDpMrvBnGBzv0QhZP"},
+		},
+	}
+}
+
+func TestTagsArePinnedAndARepeatCollides(t *testing.T) {
+	azure := fake.New(nil)
+	request := newRequest(azure)
+	if _, err := provision.Start(t.Context(), azure, request); err != nil {
+		t.Fatal(err)
+	}
+	vm, err := azure.GetVM(t.Context(), provision.PartIDs(azure.Subscription(), "prod", "web-1", request.Template).VM)
+	want := cloud.Tags{
+		"azpool-owner": "prod", "azpool-pool": "web", "azpool-machine": "web-1",
+		"azpool-created": "2030-01-01T00:00:00Z", "azpool-revision": "r1",
+	}
+	if diff := cmp.Diff(want, vm.Tags); err != nil || diff != "" {
+		t.Errorf("%v (-want +got):\n%s", err, diff)
+	}
+	if _, err := provision.Start(t.Context(), azure, request); !provision.IsTaken(err) {
+		t.Errorf("the repeat gave %v", err)
+	}
+}
+
+func TestLeftoverDiskIsClearedOnlyIfItIsOurs(t *testing.T) {
+	for _, test := range []struct{ untagged, vouched, cleared bool }{{false, false, true}, {true, true, true}, {true, false, false}} {
+		azure := fake.New(&fake.Options{Switches: fake.Switches{CascadeSkipped: true, DisksUntagged: test.untagged}})
+		request := newRequest(azure)
+		request.OwnsUntagged = func(cloud.Part) bool { return test.vouched }
+		if _, err := provision.Start(t.Context(), azure, request); err != nil {
+			t.Fatal(err)
+		}
+		azure.Advance(10 * time.Minute)
+		if err := azure.Outsider().DeleteVM("web-1"); err != nil {
+			t.Fatal(err)
+		}
+		azure.Advance(10 * time.Minute)
+
+		_, err := provision.Start(t.Context(), azure, request)
+		for i := 0; i < 20 && provision.IsPending(err); i++ {
+			azure.Advance(cloud.AsError(err).RetryAfter)
+			_, err = provision.Start(t.Context(), azure, request)
+		}
+		if (err == nil) != test.cleared || provision.IsNotOurs(err) == test.cleared {
+			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
