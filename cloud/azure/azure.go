@@ -64,6 +64,7 @@ type Cloud struct {
 	agentPoolAPI     string
 	pacer            *pacer
 	telemetry        *telemetry
+	carried          carried
 }
 
 var _ interface {

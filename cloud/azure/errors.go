@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,8 @@ const (
 	// ARM's longest window is an hour.
 	maxRetryAfter = time.Hour
 )
+
+var codePattern = regexp.MustCompile(`^[\w.]{0,100}$`)
 
 // fault is ARM's error object.
 type fault struct {
@@ -150,9 +153,12 @@ func (got reply) explain(r request, kind cloud.ErrorKind, f fault) *cloud.Error 
 			messages = append(messages, detail.Message)
 		}
 	}
-	secrets := append(secretsIn(r.body), strings.TrimPrefix(got.authorization, "Bearer "))
+	secrets := slices.Concat(secretsIn(r.body), r.secrets, []string{strings.TrimPrefix(got.authorization, "Bearer ")})
 	failure := got.error(r, kind)
-	failure.Code = scrub(f.Code, secrets)
+	// Callers compare codes, and a word such as ResourceGroup is in many a secret.
+	if failure.Code = f.Code; !codePattern.MatchString(f.Code) || slices.Contains(secrets, f.Code) {
+		failure.Code = scrub(f.Code, secrets)
+	}
 	failure.Message = scrub(strings.TrimSpace(strings.Join(messages, " ")), secrets)
 	failure.Cause = &azcore.ResponseError{ErrorCode: failure.Code, StatusCode: got.status}
 	return failure

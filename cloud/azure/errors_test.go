@@ -137,6 +137,25 @@ func TestEchoedSecretsAreScrubbed(t *testing.T) {
 	equal(t, "message", wantKind(t, errOf(newRig(t, answer{err: lost}).CreateVM(t.Context(), vm)), cloud.UnknownOutcome).Message, "cut off at [redacted]")
 }
 
+func TestAFailedOperationIsScrubbedOfItsWritesSecrets(t *testing.T) {
+	r := newRig(t, answer{status: 201, header: headers("Azure-AsyncOperation", publicOrigin+pollPath)},
+		answer{body: `{"status":"Failed","error":{"code":"OSProvisioningClientError","message":"stdout: join MARKER"}}`}, answer{body: `{"status":"Succeeded"}`})
+	op := must(r.CreateVM(t.Context(), cloud.NewVM{ID: vmID, Location: "westeurope", NIC: nicID, Template: cloud.Template{Size: "S", CustomData: "join MARKER"}}))
+	equal(t, "message", must(r.Poll(t.Context(), op)).Failure.Message, "stdout: [redacted]")
+	must(r.Poll(t.Context(), op))
+	equal(t, "writes remembered after a success", len(r.carried.writes), 0)
+	for i := range 2 * maxRemembered {
+		r.carried.add(cloud.Operation(fmt.Sprint(i)), []string{"secret"})
+	}
+	equal(t, "writes remembered", len(r.carried.writes), maxRemembered)
+}
+
+func TestScrubbingLeavesTheCode(t *testing.T) {
+	vm := cloud.NewVM{ID: vmID, Location: "westeurope", NIC: nicID, Template: cloud.Template{Size: "S", CustomData: `{"vnetResourceGroup":"rapid"}`}}
+	err := wantKind(t, errOf(newRig(t, armError(404, cloud.CodeGroupNotFound, "")).CreateVM(t.Context(), vm)), cloud.NotFound)
+	equal(t, "code", err.Code, cloud.CodeGroupNotFound)
+}
+
 func TestLongMessagesAreCut(t *testing.T) {
 	err := wantKind(t, errOf(newRig(t, armError(400, "BadRequest", strings.Repeat("x", 1<<20))).GetVM(t.Context(), vmID)), cloud.Invalid)
 	equal(t, "length", len(err.Message), maxMessageBytes+len("..."))

@@ -51,6 +51,7 @@ func (c *Cloud) write(ctx context.Context, method string, r request) (cloud.Oper
 	if poll, _ := c.pollRequest(op); poll.err != nil {
 		return "", malformed(r, got, errors.New(poll.err.Error()))
 	}
+	c.carried.add(op, secretsIn(r.body))
 	return op, nil
 }
 
@@ -106,6 +107,7 @@ func (c *Cloud) Poll(ctx context.Context, op cloud.Operation) (cloud.Progress, e
 		return cloud.Progress{Done: true}, nil
 	}
 	r, byStatusCode := c.pollRequest(op)
+	r.secrets = c.carried.of(op)
 	got, err := c.send(ctx, r)
 	if failure := cloud.AsError(err); failure != nil {
 		if got.status == http.StatusNotFound && failure.Kind != cloud.Denied {
@@ -138,6 +140,7 @@ func (c *Cloud) Poll(ctx context.Context, op cloud.Operation) (cloud.Progress, e
 		expired.Message = "the reply has no status, so the operation's record has expired"
 		return cloud.Progress{}, expired
 	case cloud.Succeeded:
+		c.carried.forget(op)
 		return cloud.Progress{Done: true}, nil
 	case cloud.Failed, cloud.Canceled:
 		r.op = "operation"

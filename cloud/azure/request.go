@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
@@ -40,11 +42,15 @@ type request struct {
 	rawQuery string
 	body     document
 	ifMatch  string
+	// secrets, in a poll, are those that the operation's write carried.
+	secrets []string
 	// create makes the request fail if the resource exists.
 	create bool
 	// In a list, page counts from 1 and list is the same for every page.
 	page int
 	list string
+	// buffer, if set, takes the reply's body, which then lasts only until its next use.
+	buffer *bytes.Buffer
 
 	// err is a fault in the caller's input, for which nothing is sent.
 	err error
@@ -122,6 +128,7 @@ func (c *Cloud) roundTrip(ctx context.Context, r request) (reply, error) {
 		}
 	}
 
+	runtime.SkipBodyDownload(req)
 	resp, err := c.pipeline.Do(req)
 	if resp != nil {
 		defer func() { _ = resp.Body.Close() }()
@@ -133,7 +140,10 @@ func (c *Cloud) roundTrip(ctx context.Context, r request) (reply, error) {
 	if resp.Request != nil {
 		got.authorization = resp.Request.Header.Get("Authorization")
 	}
-	got.body, err = runtime.Payload(resp)
+	buffer := cmp.Or(r.buffer, &bytes.Buffer{})
+	buffer.Reset()
+	_, err = buffer.ReadFrom(resp.Body)
+	got.body = buffer.Bytes()
 	return got, err
 }
 
@@ -163,6 +173,10 @@ func get[W reading[T], T any](ctx context.Context, c *Cloud, r request) (T, repl
 	return value, got, nil
 }
 
+// pageBuffers spares each list the allocation of its pages, which outweigh all
+// that is decoded from them.
+var pageBuffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
+
 // list reads every page or fails. An entry that shifts between pages may come
 // twice, so entries with one key are kept once, as last seen.
 func list[W reading[T], T any](ctx context.Context, c *Cloud, r request, key func(T) string) ([]T, error) {
@@ -174,12 +188,14 @@ func list[W reading[T], T any](ctx context.Context, c *Cloud, r request, key fun
 		visited  = map[string]bool{}
 		size     int
 	)
-	r.list = strings.ToLower(c.urlOf(r))
+	r.list, r.buffer = strings.ToLower(c.urlOf(r)), pageBuffers.Get().(*bytes.Buffer)
+	defer pageBuffers.Put(r.buffer)
 	for r.page = 1; ; r.page++ {
 		page, got, err := get[pageOf[W, T]](ctx, c, r)
 		if err != nil {
 			return nil, laterPage(r, err)
 		}
+		items = slices.Grow(items, len(page.items))
 		for _, item := range page.items {
 			k := key(item)
 			if at, seen := position[k]; seen {

@@ -65,7 +65,7 @@ func TestATemplateIsReadAsItWasWritten(t *testing.T) {
 		plain.ComputerNamePrefix, plain.AdminUser = template.ComputerNamePrefix, template.AdminUser
 		if template.Spot != nil {
 			plain.Spot = &cloud.Spot{EvictionPolicy: cloud.EvictDeallocate}
-			plain.OSDisk = cloud.OSDisk{Type: "Premium_LRS", Caching: cloud.CachingReadOnly, Ephemeral: cloud.NVMeDisk, EncryptionSetID: "/os-key"}
+			plain.OSDisk = cloud.OSDisk{Type: "Premium_LRS", Caching: cloud.CachingReadOnly, Ephemeral: cloud.NVMeDisk}
 			plain.Security = cloud.Security{Type: cloud.ConfidentialVM, DiskEncryption: "DiskWithVMGuestState"}
 		}
 		emptied := must(r.GetScaleSet(t.Context(), setID))

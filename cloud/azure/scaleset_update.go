@@ -21,7 +21,7 @@ var fixedInProfile = []string{
 	"osProfile.computerNamePrefix", "osProfile.adminUsername", "priority", "evictionPolicy",
 	"storageProfile.osDisk.osType", "storageProfile.osDisk.diffDiskSettings",
 	"storageProfile.osDisk.managedDisk.storageAccountType", "securityProfile.securityType",
-	"storageProfile.osDisk.managedDisk.securityProfile",
+	"storageProfile.osDisk.managedDisk.securityProfile.securityEncryptionType",
 }
 
 // updatedSet is the body of the PUT that makes a change.
@@ -66,6 +66,7 @@ func updatedSet(current cloud.ScaleSet, change cloud.ScaleSetChange) (document, 
 	}
 	t := *change.Template
 	t.OS, t.AdminUser = cmp.Or(t.OS, current.Template.OS), cmp.Or(t.AdminUser, current.Template.AdminUser)
+	t.Security.DiskEncryption = cmp.Or(t.Security.DiskEncryption, current.Template.Security.DiskEncryption)
 	if current.Template.OSDisk.Ephemeral != "" {
 		t.OSDisk.Caching = cmp.Or(t.OSDisk.Caching, current.Template.OSDisk.Caching)
 	}
@@ -107,7 +108,8 @@ func resetTemplate(set document) {
 	profile := set.object(profilePath)
 	profile.reset("billingProfile", "osProfile.linuxConfiguration.ssh.publicKeys",
 		"storageProfile.imageReference", "storageProfile.osDisk.caching", "storageProfile.osDisk.diskSizeGB",
-		"storageProfile.osDisk.managedDisk.diskEncryptionSet", "securityProfile.encryptionAtHost",
+		"storageProfile.osDisk.managedDisk.diskEncryptionSet", "storageProfile.osDisk.managedDisk.securityProfile.diskEncryptionSet",
+		"securityProfile.encryptionAtHost",
 		"securityProfile.uefiSettings.secureBootEnabled", "securityProfile.uefiSettings.vTpmEnabled",
 		"diagnosticsProfile.bootDiagnostics.enabled", "diagnosticsProfile.bootDiagnostics.storageUri")
 	for _, disk := range set.objects(dataDisksPath) {

@@ -1,0 +1,94 @@
+package azure_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/armsim"
+	"github.com/azpool/azpool/cloud/azure"
+	"github.com/azpool/azpool/cloud/cloudtest"
+	"github.com/azpool/azpool/cloud/fake"
+)
+
+const (
+	testSize  = "Standard_D2s_v5"
+	testImage = "Canonical:ubuntu-24_04-lts:server:latest"
+)
+
+func overArmsim(sim *fake.Cloud) (*azure.Cloud, error) {
+	server := armsim.New(sim, nil)
+	return azure.New(sim.Subscription(), server.Credential(), &azure.Options{Client: server.ClientOptions(), Clock: sim.Clock()})
+}
+
+func subnetIn(sim *fake.Cloud) cloud.ID {
+	return cloud.NewID(sim.Subscription(), "prod", "Microsoft.Network/virtualNetworks/subnets", "prod", "nodes")
+}
+
+func TestConformsOverArmsim(t *testing.T) {
+	for name, faults := range map[string][]fake.Fault{
+		"calm":    nil,
+		"awkward": {fake.UpperCase(), fake.StaleList(0.5), fake.Throttle(0.1)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cloudtest.Run(t, func(t *testing.T) cloudtest.Config {
+				sim := fake.New(nil)
+				cluster := sim.AddCluster("prod", "aks", "westeurope", "1.33.5")
+				sim.Inject(faults...)
+				backend, err := overArmsim(sim)
+				if err != nil {
+					t.Fatal(err)
+				}
+				return cloudtest.Config{
+					Backend: backend, Group: "prod", Location: "westeurope", Size: testSize, Image: testImage, SubnetID: subnetIn(sim), ClusterID: cluster,
+				}
+			})
+		})
+	}
+}
+
+// Each set asks for all that a rollout does, every five seconds, which is far more
+// than its buckets allow.
+func TestAHundredGreedySetsCauseNo429(t *testing.T) {
+	sim, ctx := fake.New(nil), t.Context()
+	backend, err := overArmsim(sim)
+	if err != nil {
+		t.Fatal(err)
+	}
+	template := &cloud.Template{
+		Size: testSize, Image: testImage, SubnetID: subnetIn(sim), ComputerNamePrefix: "web", AdminUser: "core", SSHPublicKeys: []string{"ssh-ed25519 AAAA"},
+	}
+	var held int
+	ok := func(_ cloud.Operation, err error) bool {
+		if errors.Is(err, cloud.Throttled) {
+			if held++; cloud.AsError(err).Code != cloud.CodePaced {
+				t.Fatalf("Azure throttled: %v", err)
+			}
+		}
+		return err == nil
+	}
+	const sets = 100
+	deletes := map[cloud.ID]int{}
+	for round := range 48 {
+		for i := range sets {
+			id := cloud.NewID(sim.Subscription(), "prod", cloud.TypeScaleSet, fmt.Sprint("web", (i+37*round)%sets))
+			set, err := backend.GetScaleSet(ctx, id)
+			if errors.Is(err, cloud.NotFound) {
+				ok(backend.CreateScaleSet(ctx, cloud.ScaleSet{ID: id, Location: "westeurope", Capacity: new(1), Template: template}))
+			}
+			if !ok("", err) {
+				continue
+			}
+			ok(backend.UpdateScaleSet(ctx, set, cloud.ScaleSetChange{Capacity: new(2)}))
+			if vms, err := backend.ListInstances(ctx, id); ok("", err) && len(vms) > 0 && ok(backend.DeleteInstances(ctx, id, []cloud.ID{vms[0].ID})) {
+				deletes[id]++
+			}
+		}
+		sim.Advance(5 * time.Second)
+	}
+	if held == 0 || len(deletes) != sets {
+		t.Errorf("%d requests were held back, and %d sets deleted an instance", held, len(deletes))
+	}
+}
