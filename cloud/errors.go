@@ -85,14 +85,17 @@ func (e *Error) Is(target error) bool { return target == error(e.Kind) }
 
 func (e *Error) Unwrap() error { return e.Cause }
 
-// AsError returns the [*Error] in err. Any other error becomes one of unknown
-// outcome, and nil stays nil.
+// AsError returns the [*Error] in err. A [FieldError] becomes an Invalid one, any
+// other error one of unknown outcome, and nil stays nil.
 func AsError(err error) *Error {
 	if err == nil {
 		return nil
 	}
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
+	}
+	if errors.Is(err, Invalid) {
+		return &Error{Kind: Invalid, Cause: err}
 	}
 	return &Error{Kind: UnknownOutcome, Cause: err}
 }

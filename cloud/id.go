@@ -90,10 +90,32 @@ func (id ID) ProviderID() string {
 }
 
 // Equal reports whether two IDs name one resource.
-func (id ID) Equal(other ID) bool { return strings.EqualFold(string(id), string(other)) }
+func (id ID) Equal(other ID) bool {
+	if id == other {
+		return true
+	}
+	if id.isASCII() && other.isASCII() {
+		return strings.EqualFold(string(id), string(other))
+	}
+	return id.Key() == other.Key()
+}
 
 // Key returns a spelling that is the same for equal IDs.
-func (id ID) Key() string { return strings.ToLower(string(id)) }
+func (id ID) Key() string {
+	if id.isASCII() {
+		return strings.ToLower(string(id))
+	}
+	// Azure may upper-case a group's name, which merges letters such as σ and ς.
+	return strings.ToLower(strings.ToUpper(string(id)))
+}
+
+func (id ID) isASCII() bool {
+	var bits byte
+	for i := range len(id) {
+		bits |= id[i]
+	}
+	return bits < utf8.RuneSelf
+}
 
 // Subscription returns the subscription's ID.
 func (id ID) Subscription() string { return id.segment(subscriptionAt) }

@@ -7,7 +7,8 @@ import (
 )
 
 // Secret is text that fmt and slog print as "[redacted]". JSON keeps it, so
-// that a spec can be stored; string(s) reveals it.
+// that a spec can be stored, and so does slog's JSON handler inside a struct that has no
+// LogValue method of its own. string(s) reveals it.
 type Secret string
 
 const redacted = "[redacted]"
@@ -17,3 +18,28 @@ func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
 
 // LogValue implements [slog.LogValuer].
 func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
+
+// Format implements [fmt.Formatter]. A patch may hold an extension's protected settings.
+func (o Override) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "{Target:%s Patch:%s ReplacesNodes:%t}", o.Target, redacted, o.ReplacesNodes)
+}
+
+// Redacted returns a copy that is safe to show in any form, and unfit to use.
+func (t Template) Redacted() Template {
+	t = *t.DeepCopy()
+	for _, secret := range []*Secret{&t.AdminPassword, &t.CustomData, &t.UserData} {
+		if *secret != "" {
+			*secret = redacted
+		}
+	}
+	for i := range t.Overrides {
+		t.Overrides[i].Patch = []byte(`"` + redacted + `"`)
+	}
+	return t
+}
+
+// LogValue implements [slog.LogValuer].
+func (t Template) LogValue() slog.Value {
+	type plain Template
+	return slog.AnyValue(plain(t.Redacted()))
+}

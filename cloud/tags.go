@@ -60,8 +60,8 @@ func (t Tags) Without(drop func(key string) bool) Tags {
 // PoolRef identifies a pool within a resource group.
 type PoolRef struct {
 	// Owner tells controllers that share a group apart. A cluster's name is typical.
-	Owner string
-	Pool  string
+	Owner string `json:"owner"`
+	Pool  string `json:"pool,omitempty"`
 }
 
 // Tags returns the tags that mark a resource as this pool's.

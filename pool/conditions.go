@@ -210,7 +210,7 @@ func (p *pass) progressing(stalled Condition) Condition {
 	if counts := p.Status.Counts; p.observed {
 		c.Message = fmt.Sprintf("%d of %d nodes are updated and ready", counts.Updated, counts.Desired)
 		if p.goal == toDelete {
-			c.Reason, c.Message = ReasonDeleting, fmt.Sprintf("%d machines are left", counts.Total)
+			c.Reason, c.Message = ReasonDeleting, fmt.Sprintf("%s left", several(int(counts.Total), "machine"))
 		} else if counts.Outdated > 0 || p.memo.Trial.Key != "" {
 			c.Reason = ReasonRollingOut
 		}

@@ -219,7 +219,7 @@ func (p *pass) tendNodes(ctx context.Context) bool {
 	}
 
 	p.nodesFailed("update", firstError(p.inParallel(len(chores), false, func(i int) error { return chores[i]() })))
-	p.wait(ReasonCleaningUp, "updating %d Nodes", len(chores))
+	p.wait(ReasonCleaningUp, "updating %s", several(len(chores), "Node"))
 	p.soon(time.Second)
 	return false
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -174,6 +175,11 @@ func (p *pass) need() supply.Need {
 // procure finds out how many of the planned machines Azure would accept, and says why
 // if that is fewer.
 func (p *pass) procure(ctx context.Context, creates []rollout.Create, total int) supply.Grant {
+	if most, held, container := p.containerLimit(); most-held < len(creates) {
+		if creates = creates[:max(0, most-held)]; len(creates) == 0 {
+			p.block(ReasonQuota, "%s holds at most %d machines and has %d; lower replicas or allow rollout.maxUnavailable", container, most, held)
+		}
+	}
 	if b := p.memo.Backoff; b.Failures > 0 && b.Ceiling-total < len(creates) && !p.dueAt(b.until()) {
 		creates = creates[:max(0, b.Ceiling-total)]
 		if len(creates) == 0 {
@@ -194,6 +200,31 @@ func (p *pass) procure(ctx context.Context, creates []rollout.Create, total int)
 		p.soon(time.Minute)
 	}
 	return grant
+}
+
+// containerLimit is how many machines the set that new ones join can hold, and does.
+func (p *pass) containerLimit() (most, held int, container string) {
+	var set *scaleSet
+	switch {
+	case p.cfg.Kind == KindUniform:
+		set, held = uniform{p}.current(), uniform{p}.pending()
+	case p.cfg.Kind == KindFlexible:
+		set = singles{p}.vmo()
+	case p.cfg.needsAvailabilitySet(p.target.Template):
+		return maxInAvailabilitySet, len(p.members), "an availability set"
+	}
+	if set == nil {
+		return math.MaxInt, 0, ""
+	}
+	for _, m := range p.members {
+		if isInstanceOf(m.vm.ID, set.ID) || p.cfg.Kind == KindFlexible && m.vm.ScaleSetID.Equal(set.ID) {
+			held++
+		}
+	}
+	if set.SinglePlacementGroup {
+		return maxInPlacementGroup, held, "a scale set with a single placement group"
+	}
+	return maxReplicas, held, "a scale set"
 }
 
 // sizeFits checks the template against what the region says of its size.

@@ -81,8 +81,9 @@ type scaleSet struct {
 	scaledAt time.Time
 	// disagrees is since when the capacity and the instances have not matched.
 	disagrees time.Time
-	// ours says that the last write known is this Manager's scale-up or delete.
-	ours bool
+	// ours says that the write that runs is this Manager's scale-up or delete, and
+	// deleted that it is a delete.
+	ours, deleted bool
 	// checkAt is when to look whether the deleting instances are gone.
 	checkAt time.Time
 }

@@ -221,6 +221,14 @@ func clip(text string) string {
 // only when something happens.
 func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
+// several counts a regular noun.
+func several(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 // some names the first few of many.
 func some(names []string) string {
 	const most = 3

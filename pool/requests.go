@@ -58,13 +58,15 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 	}
 	e := cloud.AsError(err)
 	h := &p.mem.holds[class]
-	delay := min(time.Second<<min(h.failures, 6), time.Minute)
+	delay := min(time.Second<<min(h.failures, 7), 2*time.Minute)
 	wait := Wait{Reason: ReasonAzureError, Message: describe(e)}
 
 	switch e.Kind {
 	case cloud.Throttled:
-		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, time.Second)
+		// A list of many pages needs more room than Retry-After promises.
+		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, delay)
 		if e.Code == cloud.CodePaced {
+			delay = max(e.RetryAfter, time.Second)
 			wait = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
 		}
 	case cloud.Conflict:

@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"encoding/json"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,15 @@ func (s Spec) Budget(replicas int) (rollout.Budget, error) {
 		unavailable = 1
 	}
 	return rollout.Budget{Replicas: replicas, MaxSurge: surge, MaxUnavailable: unavailable}, nil
+}
+
+// LogValue implements [slog.LogValuer], so that no handler shows a secret.
+func (s Spec) LogValue() slog.Value {
+	type plain Spec
+	if s.Template = s.Template.Redacted(); s.PreviousTemplate != nil {
+		s.PreviousTemplate = new(s.PreviousTemplate.Redacted())
+	}
+	return slog.AnyValue(plain(s))
 }
 
 // normalized returns a copy, sharing nothing with s, in which equal meanings are spelled alike.

@@ -118,7 +118,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 			mem.availabilitySet = ""
 		}
 	}
-	if err != nil {
+	if mem.litter = true; err != nil {
 		s.failed(ctx, sweeping, err)
 		return false
 	}
@@ -132,6 +132,9 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		if pending.Reason != machine.PendingInUse || s.goal == toDelete || s.now.Sub(s.mem.lastGone) <= inventory.Lag {
 			left = append(left, pending.ID.Name()+" ("+string(pending.Reason)+")")
 		}
+	}
+	if len(left) == 0 && swept.RequeueAfter > 0 {
+		left = append(left, "a list of parts that was throttled")
 	}
 	mem.swept, mem.litter, s.mem.holds[sweeping] = s.now, len(left) > 0, hold{}
 	if mem.litter && settled {

@@ -147,6 +147,8 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 	for i, o := range offerings {
 		requests[i] = s.request(indexes[i], o)
 	}
+	// The last Manager may have stopped half way through the next machine.
+	requests[0].Resume = requests[0].Resume || s.mem.vms.lastCreate.IsZero()
 	errs := make([]error, len(requests))
 	if s.goal != toPlan {
 		// A public IP that is still being made does not hold the other machines up.
@@ -243,7 +245,7 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 	r := provision.Request{
 		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.now,
 		OwnsUntagged: func(cloud.Part) bool { return true },
-		Resume:       t.PublicIP && slices.Contains(s.mem.vms.unused, index),
+		Resume:       slices.Contains(s.mem.vms.unused, index),
 	}
 	if set := s.vmo(); set != nil {
 		r.ScaleSetID = set.ID
@@ -263,7 +265,7 @@ func (s singles) ensureAvailabilitySet(ctx context.Context) bool {
 	set, err := provision.EnsureAvailabilitySet(ctx, s.provisioner(), provision.AvailabilitySet{
 		Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
 	})
-	mem.litter, mem.lastCreate = true, s.now
+	mem.litter = true
 	if err != nil {
 		s.failed(ctx, creating, err)
 		return false

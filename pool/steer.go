@@ -200,20 +200,20 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 	}
 
 	if joining += pending; joining > 0 {
-		p.wait(ReasonJoining, "%d new machines are not Ready yet", joining)
+		p.wait(ReasonJoining, "waiting for %s to become Ready", several(joining, "new machine"))
 	}
 	if draining > 0 {
-		p.wait(ReasonDraining, "%d nodes are draining%s", draining, waiting)
+		p.wait(ReasonDraining, "draining %s%s", several(draining, "node"), waiting)
 	}
 	if deleting > 0 {
-		p.wait(ReasonDeleting, "%d machines are being deleted", deleting)
+		p.wait(ReasonDeleting, "deleting %s", several(deleting, "machine"))
 	}
 	if joining+draining+deleting > 0 {
 		p.moving = true
 		p.soon(15 * time.Second)
 	}
 	if len(unready) > 0 {
-		w := Wait{Reason: ReasonNodesUnready, Message: fmt.Sprintf("%d nodes are not Ready: %s", len(unready), some(namesOf(unready)))}
+		w := Wait{Reason: ReasonNodesUnready, Message: fmt.Sprintf("%s not Ready: %s", several(len(unready), "node"), some(namesOf(unready)))}
 		if p.outage {
 			w.Reason, w.Overdue = ReasonOutage, true
 			w.Message += "; that many are taken for an outage and not repaired"
@@ -223,7 +223,7 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 		p.soon(15 * time.Second)
 	}
 	if len(protected) > 0 {
-		p.wait(ReasonProtected, "%d outdated machines are protected: %s", len(protected), some(namesOf(protected)))
+		p.wait(ReasonProtected, "keeping %s: %s", several(len(protected), "protected outdated machine"), some(namesOf(protected)))
 	}
 	if len(p.memo.Deferred) > 0 {
 		p.trouble(ReasonDrainBlocked, "the drain of %s was blocked and is tried again last", some(p.memo.Deferred))

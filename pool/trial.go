@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -152,7 +153,7 @@ func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure str
 	case p.dueAt(ends):
 		return true, ""
 	default:
-		p.wait(ReasonCanary, "%d canaries soak until %s", canaries, clock(ends))
+		p.wait(ReasonCanary, "the canary soak ends at %s", clock(ends))
 		p.resting = true
 	}
 	p.soon(10 * time.Second)
@@ -162,8 +163,9 @@ func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure str
 // rebalancing reports whether a Uniform rollout has come to evening out its zones.
 func (p *pass) rebalancing() bool {
 	t := p.memo.Trial
+	// Azure counts the old machines when it places a new one, so they must be gone first.
 	return p.cfg.Kind == KindUniform && len(p.cfg.Zones) > 1 && t.Key != "" && t.Rebalances <= maxRebalances &&
-		p.count(func(m *member) bool { return m.Zone == "" || m.Outdated != "" && m.Drain == rollout.NotDraining }) == 0
+		!slices.ContainsFunc(p.members, func(m *member) bool { return m.Zone == "" || m.Outdated != "" })
 }
 
 // closeTrial ends a rollout whose last old machine is gone.

@@ -66,6 +66,12 @@ func (u uniform) createCurrent(ctx context.Context) bool {
 			u.block(ReasonNeedsSuccessor, "%s; undo the change, or set rollout.allowSuccessor to move the nodes to a new set", reason)
 			return false
 		}
+		if prefix := u.target.Template.ComputerNamePrefix; slices.ContainsFunc(u.mem.sets, func(set *scaleSet) bool {
+			return set.Template != nil && strings.EqualFold(set.Template.ComputerNamePrefix, prefix) && prefix != ""
+		}) {
+			u.block(ReasonNeedsSuccessor, "%s, and a successor would repeat its host names; change or remove template.computerNamePrefix too", reason)
+			return false
+		}
 	} else if u.cfg.ExternalScaling && u.cfg.Replicas != nil {
 		capacity = int(*u.cfg.Replicas)
 	}
@@ -140,7 +146,7 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 		return false
 	}
 	if set.unlisted > 0 {
-		u.wait(ReasonBusy, "the model of %s changes once its %d new instances are listed", set.ID.Name(), set.unlisted)
+		u.wait(ReasonBusy, "the model of %s changes once all its new instances are listed", set.ID.Name())
 		return false
 	}
 	// Both times are Azure's. The set's is cut to seconds, and covers an instance that a list lacked.

@@ -176,8 +176,8 @@ func (u uniform) followDeletes(ctx context.Context, set *scaleSet) error {
 	return nil
 }
 
-// tally counts a set's instances. Live ones are not deleting; failed ones are live too.
-type tally struct{ live, failed, deleting int }
+// tally counts a set's instances. Live ones are not deleting; creating and failed ones are live too.
+type tally struct{ live, creating, failed, deleting int }
 
 func (u uniform) tally(set cloud.ID) (n tally) {
 	for _, m := range u.mem.roster.All() {
@@ -187,6 +187,8 @@ func (u uniform) tally(set cloud.ID) (n tally) {
 			n.deleting++
 		case m.Provisioning == cloud.Failed:
 			n.live, n.failed = n.live+1, n.failed+1
+		case m.Provisioning == cloud.Creating && !m.EverReady:
+			n.live, n.creating = n.live+1, n.creating+1
 		default:
 			n.live++
 		}

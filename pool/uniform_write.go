@@ -14,21 +14,33 @@ import (
 // preemptAfter is how long a write that is not ours may keep a set busy before we write over it.
 const preemptAfter = 5 * time.Minute
 
-// writable reads a set and reports whether it may be written to now.
+// writable reads a set and reports whether it may be updated now.
 //
 // A newer write preempts a running one. Over a delete that is unsafe: the instances may
 // come back, and a capacity that left them out would make Azure pick victims of its own.
-// Over a scale-up it is safe, but only this Manager's memory can tell that this is what runs.
+// Over a create it may fail the instance, which a capacity in the same write would then
+// make a second time. So only a delete goes over running creates, and an update only over
+// creates that have already survived one. This Manager's memory alone can tell what runs.
 func (u uniform) writable(ctx context.Context, set *scaleSet) bool {
+	return u.isFree(ctx, set, func() bool {
+		stuck := u.now.Sub(set.busySince) > preemptAfter && u.tally(set.ID).creating+set.unlisted == 0
+		return stuck || set.ours && set.deleted && !u.mem.wary
+	})
+}
+
+// deletable is writable for a delete of instances.
+func (u uniform) deletable(ctx context.Context, set *scaleSet) bool {
+	return u.isFree(ctx, set, func() bool { return u.now.Sub(set.busySince) > preemptAfter || set.ours && !u.mem.wary })
+}
+
+func (u uniform) isFree(ctx context.Context, set *scaleSet, mayPreempt func() bool) bool {
 	if u.goal == toPlan {
 		return true
 	}
 	if u.tally(set.ID).deleting > 0 || set.Provisioning == cloud.Deleting {
 		return false
 	}
-	free := func() bool {
-		return set.Provisioning.Settled() || set.ours && !u.mem.wary || u.now.Sub(set.busySince) > preemptAfter
-	}
+	free := func() bool { return set.Provisioning.Settled() || mayPreempt() }
 	if free() || set.ours && u.dueAt(set.readAt.Add(5*time.Second)) {
 		if u.held(reading) {
 			return false
@@ -58,7 +70,7 @@ func (u uniform) writable(ctx context.Context, set *scaleSet) bool {
 // create raises the capacity. It never lowers it.
 func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) {
 	set, n := u.current(), len(grant.Offerings)
-	action := Action{VerbCreate, u.setName(), fmt.Sprintf("%d more machines: %s", n, reason)}
+	action := Action{VerbCreate, u.setName(), fmt.Sprintf("%s: %s", several(n, "more machine"), reason)}
 	if set != nil {
 		action.Target = set.ID.Name()
 	}
@@ -82,7 +94,7 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	op, err := u.updateSet(ctx, creating, set, change, action)
 	switch {
 	case err == nil:
-		set.Capacity, set.ours, set.disagrees = &capacity, true, time.Time{}
+		set.Capacity, set.ours, set.deleted, set.disagrees = &capacity, true, false, time.Time{}
 		set.unlisted, set.scaledAt, set.listAt = set.unlisted+n, u.now, u.now.Add(40*time.Second)
 		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC(), Adds: n}
 		u.mem.scaledIn = 0
@@ -107,7 +119,7 @@ func (u uniform) remove(ctx context.Context, victims []victim) {
 				batch = append(batch, v)
 			}
 		}
-		if len(batch) == 0 || u.held(deleting) || !u.writable(ctx, set) {
+		if len(batch) == 0 || u.held(deleting) || !u.deletable(ctx, set) {
 			continue
 		}
 		// confirm may find a delete running that no list has shown.
@@ -137,7 +149,7 @@ func (u uniform) deleteInstances(ctx context.Context, set *scaleSet, batch []vic
 
 	// The slowest of several deletes ends later than the usual one.
 	set.checkAt = u.now.Add([]time.Duration{4, 36, 42, 48}[min(running, 3)] * time.Second)
-	set.Provisioning, set.ours = cloud.Updating, true
+	set.Provisioning, set.ours, set.deleted = cloud.Updating, true, true
 	if set.busySince = u.now; !set.listAt.IsZero() && running > 0 {
 		set.listAt = set.checkAt
 	}
@@ -177,11 +189,12 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 			if set.ours = set.ours && n.live+n.deleting > 0; settled && n.live+n.deleting+set.unlisted == 0 && u.writable(ctx, set) {
 				u.deleteSet(ctx, set, "it holds no machines and is no longer wanted")
 			}
-		case settled && !set.Provisioning.Settled() && set.ours:
-			// Nothing else is left to report on the write, so watchSets takes over.
-			set.ours, finished = false, false
-			u.soon(0)
 		case settled && !set.Provisioning.Settled() && u.memo.Operation != nil:
+			// Nothing else is left to report on the write, so watchSets takes over.
+			if set.ours {
+				set.ours = false
+				u.soon(0)
+			}
 			u.wait(ReasonBusy, "the scale set %s is %s", set.ID.Name(), set.Provisioning)
 			u.moving, finished = true, false
 		}

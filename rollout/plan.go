@@ -96,16 +96,16 @@ func (p *planner) planCreates() (unplaced int) {
 		want = min(want, max(0, p.Canaries-current))
 	}
 	if want < p.Missing {
-		p.wait(Staged, "%d new machines are held back", p.Missing-want)
+		p.wait(Staged, "holding back %s", machines(p.Missing-want))
 	}
 
 	total := len(p.Members)
 	n := min(want, max(0, p.Peak()-total))
 	if n < want {
-		p.wait(AtPeak, "%d more machines wait for a slot: %d of at most %d exist", want-n, total+n, p.Peak())
+		p.wait(AtPeak, "no slot for %s: %d of at most %d exist", machines(want-n), total+n, p.Peak())
 	}
 	if p.Room != nil && n > max(0, *p.Room) {
-		p.wait(NoRoom, "there is room for %d of %d new machines", max(0, *p.Room), n)
+		p.wait(NoRoom, "there is room for %d of %s", max(0, *p.Room), machines(n))
 		n = max(0, *p.Room)
 	}
 	unplaced = want - n
@@ -113,7 +113,7 @@ func (p *planner) planCreates() (unplaced int) {
 	if p.Step > 0 && n > 0 {
 		starting := count(p.keepers, func(m *Member) bool { return m.Joining && !m.Running })
 		if starting > 0 && !p.Spot {
-			p.wait(OnStaircase, "the next step waits for %d machines to run", starting)
+			p.wait(OnStaircase, "the next step waits for %s to run", machines(starting))
 			return unplaced
 		}
 		n = Staircase(total, total+n, p.Step) - total
@@ -147,7 +147,7 @@ func (p *planner) planBegunDrains() {
 		case v.Drain == Drained:
 			p.Delete = append(p.Delete, Step{v.Name, "drained; " + v.reason})
 		case v.Drain == Blocked && v.Ready && mayDefer && len(p.Defer) < queued:
-			p.Defer = append(p.Defer, Step{v.Name, fmt.Sprintf("its drain is blocked and %d other machines wait", queued)})
+			p.Defer = append(p.Defer, Step{v.Name, fmt.Sprintf("its drain is blocked and holds up %s", machines(queued))})
 		case v.Drain != NotDraining:
 			p.Continue = append(p.Continue, Step{v.Name, v.reason})
 		}
@@ -180,11 +180,11 @@ func (p *planner) planNewDrains(unplaced int) {
 	})
 
 	if heldByStage > 0 {
-		p.wait(Staged, "%d machines are held in service", heldByStage)
+		p.wait(Staged, "keeping %s in service", machines(heldByStage))
 	}
 	if heldByFloor > 0 {
-		p.wait(AtFloor, "%d machines wait to drain: %d are available and %d must be",
-			heldByFloor, spare.available+p.Floor(), p.Floor())
+		p.wait(AtFloor, "%s cannot drain yet: %d available, and the floor is %d",
+			machines(heldByFloor), spare.available+p.Floor(), p.Floor())
 	}
 }
 
@@ -253,6 +253,13 @@ func (s *slack) take(v victim) bool {
 		s.add(0, -1)
 	}
 	return true
+}
+
+func machines(n int) string {
+	if n == 1 {
+		return "1 machine"
+	}
+	return fmt.Sprintf("%d machines", n)
 }
 
 func count[T any](items []T, test func(T) bool) int {

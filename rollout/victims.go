@@ -97,9 +97,9 @@ func (p *planner) shed(candidates []victim) {
 		switch {
 		case rebalance && c.Zone != "" && held[c.Zone] > share[c.Zone]:
 			c.motive = misplaced
-			c.reason = fmt.Sprintf("zone %s has more than its %d machines", c.Zone, share[c.Zone])
+			c.reason = fmt.Sprintf("zone %s has more than its share of %d", c.Zone, share[c.Zone])
 		case !rebalance && excess > 0:
-			c.reason = fmt.Sprintf("%d machines exist and %d are wanted", have, p.Replicas)
+			c.reason = fmt.Sprintf("the pool has %s and wants %d", machines(have), p.Replicas)
 		default:
 			p.keepers = append(p.keepers, c.Member)
 			return false

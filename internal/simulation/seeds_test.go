@@ -1,0 +1,72 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
+)
+
+var (
+	seeds = flag.Uint64("seeds", 1000, "how many seeds to run")
+	first = flag.Uint64("first", 1, "the first seed")
+	only  = flag.Uint64("seed", 0, "run only this seed, and log every pass and event")
+)
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800)
+	goleak.VerifyTestMain(m)
+}
+
+func TestSeeds(t *testing.T) {
+	if *only != 0 {
+		r := newRun(t.Context(), *only)
+		r.logf = func(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+		if f := r.play(); f != nil {
+			t.Fatalf("%s: %s", f.kind, f.detail)
+		}
+		return
+	}
+
+	var mu sync.Mutex
+	failed, details := map[string][]uint64{}, map[uint64]string{}
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for seed := *first; seed < *first+*seeds; seed++ {
+		group.Go(func() error {
+			if f := newRun(t.Context(), seed).play(); f != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failed[f.kind], details[seed] = append(failed[f.kind], seed), f.detail
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+
+	for _, kind := range slices.Sorted(maps.Keys(failed)) {
+		all := slices.Sorted(slices.Values(failed[kind]))
+		t.Errorf("%s, in %d seeds %v: %s\n\treplay: go test ./internal/simulation -run TestSeeds -seed %d",
+			kind, len(all), all[:min(len(all), 6)], details[all[0]], all[0])
+	}
+	t.Logf("ran %d seeds from %d, of which %d failed", *seeds, *first, len(details))
+}
+
+func TestASeedRepeats(t *testing.T) {
+	for seed := uint64(1); seed <= 24; seed++ {
+		a, b := newRun(t.Context(), seed), newRun(t.Context(), seed)
+		a.play()
+		b.play()
+		if x, y := a.sim.Events(), b.sim.Events(); !slices.EqualFunc(x, y, sameEvent) {
+			t.Fatalf("seed %d gave two traces:\n%s", seed, cmp.Diff(x, y))
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/internal/pooltest"
+	"github.com/azpool/azpool/pool"
+	"github.com/azpool/azpool/rollout"
+)
+
+// subject is one pool of a run.
+type subject struct {
+	spec     pool.Spec
+	deleting bool
+	status   pool.Status
+	// history holds earlier statuses to rewind to.
+	history []pool.Status
+	last    pool.Result
+	due     time.Time
+
+	// count is what the outside scaler wants, if there is one.
+	count int
+	// lastLoss is when something outside last took a machine out of service.
+	lastLoss time.Time
+	// removed are the UIDs of the machines that the spec named.
+	removed []string
+	edits   int
+}
+
+func (s *subject) ref() cloud.PoolRef { return cloud.PoolRef{Owner: s.spec.Owner, Pool: s.spec.Name} }
+
+func (r *run) newSubject(owner, name string) *subject {
+	kind := pick(r, pool.KindUniform, pool.KindUniform, pool.KindUniform, pool.KindFlexible, pool.KindFlexible, pool.KindMachines, pool.KindMachines, pool.KindAKS)
+	spec := pooltest.Spec(kind, r.size())
+	spec.Owner, spec.Name, spec.ResourceGroup = owner, name, "Prod"
+	if r.chance(0.3) {
+		spec.Zones = nil
+	}
+	if r.chance(0.2) {
+		spec.Template.Spot = &cloud.Spot{EvictionPolicy: pick(r, cloud.EvictDelete, cloud.EvictDeallocate)}
+	}
+	spec.Rollout.DrainTimeout = "6m"
+	s := &subject{spec: spec, due: r.sim.Now()}
+	if kind == pool.KindAKS {
+		s.spec.AKS.Cluster = fmt.Sprint("aks", len(r.subjects))
+		r.sim.AddCluster(spec.ResourceGroup, s.spec.AKS.Cluster, spec.Location, "1.33.5")
+		return s
+	}
+
+	t, roll := &s.spec.Template, &s.spec.Rollout
+	t.CustomData, t.BootstrapRevision, t.PublicIP = secret+"-0", "1", r.chance(0.15)
+	if r.chance(0.2) {
+		t.DataDisks = []cloud.DataDisk{{LUN: 0, SizeGB: 64}}
+	}
+	if kind != pool.KindUniform && r.chance(0.2) {
+		t.FallbackSizes = []string{"Standard_E4s_v5"}
+	}
+	roll.MaxSurge = pick[rollout.Amount](r, "", "", "1", "2", "50%", "100%", "0")
+	roll.MaxUnavailable = pick[rollout.Amount](r, "", "", "", "1", "30%")
+	if roll.MaxSurge == "0" {
+		roll.MaxUnavailable = pick[rollout.Amount](r, "1", "2", "40%")
+	}
+	roll.Step, roll.Canary, roll.Order = pick[int32](r, 0, 0, 0, 2), pick[int32](r, 0, 0, 0, 1, 2), pick(r, rollout.Oldest, rollout.Newest)
+	roll.Soak, roll.ReadyTimeout, s.spec.Repair.After, roll.AllowSuccessor = "1m", "6m", "3m", true
+	if kind == pool.KindUniform && t.Spot == nil && roll.MaxUnavailable == "" && r.chance(0.25) {
+		s.spec.ExternalScaling, s.count = true, int(*spec.Replicas)
+		t.Tags = cloud.Tags{"cluster-autoscaler-enabled": "true"}
+	}
+	return s
+}
+
+func (r *run) size() int32 {
+	if r.chance(0.03) {
+		return 15 + r.random.Int32N(16)
+	}
+	return 1 + r.random.Int32N(6)
+}
+
+func (r *run) vms(s *subject) []fake.VM {
+	return slices.DeleteFunc(r.sim.VMs(), func(vm fake.VM) bool { return vm.Pool != s.ref() })
+}
+
+// expect tells the checker a pool's budget.
+func (r *run) expect(s *subject) {
+	replicas, lost := int(*s.spec.Replicas), 0
+	if s.spec.ExternalScaling {
+		replicas, lost = s.count, r.scalersLosses(s)
+	}
+	budget, _ := s.spec.Budget(replicas)
+	if s.deleting {
+		budget.Replicas = 0
+	}
+	r.sim.Expect(fake.Budget{
+		Pool: s.ref(), Replicas: budget.Replicas, MaxSurge: budget.MaxSurge, MaxUnavailable: budget.MaxUnavailable + lost, NoDrain: r.noDrain,
+	})
+}
+
+// scalersLosses counts the machines that failed to start. Replacing those is an outside
+// scaler's job, and the simulated one does not.
+func (r *run) scalersLosses(s *subject) (n int) {
+	for _, vm := range r.sim.AllVMs() {
+		if vm.Pool == s.ref() && vm.ReadyAt.IsZero() && (vm.Failed || vm.Deleting || vm.Gone) {
+			n++
+		}
+	}
+	return n
+}
+
+// edit makes one change to a spec, as its owner might at any moment.
+func (r *run) edit(s *subject) {
+	s.spec, s.due = *s.spec.DeepCopy(), r.sim.Now()
+	s.edits++
+	spec, t := &s.spec, &s.spec.Template
+	what := pick(r, "image", "image", "image", "scale", "scale", "hidden", "successor", "harmless", "pause", "remove")
+	if spec.Kind != pool.KindAKS && r.chance(0.4) && (what == "image" || what == "hidden") {
+		spec.PreviousTemplate = t.DeepCopy()
+	}
+
+	switch vms := r.vms(s); {
+	case what == "harmless":
+		r.editHarmlessly(s)
+	case what == "pause":
+		spec.Paused = !spec.Paused
+	case what == "remove" && len(vms) > 0:
+		vm := pick(r, vms...)
+		spec.Remove, s.removed = append(spec.Remove, vm.UID), append(s.removed, vm.UID)
+	case what == "scale" && !spec.ExternalScaling:
+		spec.Replicas = new(r.size() - pick[int32](r, 0, 0, 1))
+	case spec.Kind == pool.KindAKS && what == "image":
+		spec.AKS.KubernetesVersion = "1.33"
+	case spec.Kind == pool.KindAKS:
+		spec.AKS.NodeImageUpgrade = fmt.Sprint(s.edits)
+	case what == "hidden":
+		t.BootstrapRevision = pick(r, "1", "2", "3")
+	case what == "successor" && spec.Kind == pool.KindFlexible && spec.Zones == nil:
+		spec.FaultDomains = pick[int32](r, 1, 2, 3)
+	case what == "successor":
+		t.OSDisk.Type = pick(r, "", "Premium_LRS", "StandardSSD_LRS")
+	default:
+		t.Image = pick(r, pooltest.ImageA, pooltest.ImageB, pooltest.ImageC)
+	}
+	r.say("edit %s/%s: %s; replicas %d, image %s, paused %t", spec.Owner, spec.Name, what, *spec.Replicas, t.Image, spec.Paused)
+}
+
+// editHarmlessly makes changes that must replace no node.
+func (r *run) editHarmlessly(s *subject) {
+	s.spec, s.due = *s.spec.DeepCopy(), r.sim.Now()
+	s.edits++
+	t := &s.spec.Template
+	t.Tags = t.Tags.With(cloud.Tags{"edit": fmt.Sprint(s.edits)})
+	if s.spec.Kind != pool.KindAKS {
+		t.CustomData = cloud.Secret(fmt.Sprint(secret, "-", s.edits))
+	}
+}
