@@ -1,0 +1,13 @@
+#!/bin/sh
+# Regenerates the DeepCopy methods, and the example controller's CRD and roles.
+set -eu
+cd "$(dirname "$0")/.."
+
+version=v0.23.0
+tools=$PWD/.tools/controller-tools-$version
+[ -x "$tools/controller-gen" ] || GOBIN=$tools go install "sigs.k8s.io/controller-tools/cmd/controller-gen@$version"
+
+"$tools/controller-gen" object paths=./cloud paths=./pool
+cd examples/controller
+"$tools/controller-gen" object crd rbac:roleName=azpool-controller paths=./... \
+	output:crd:dir=config output:rbac:dir=config
