@@ -90,3 +90,14 @@ func TestSizesComeFromTheirNamesUnlessSet(t *testing.T) {
 	vm.Zone = "2"
 	r.refused(errorOf(r.CreateVM(ctx, vm)), cloud.NoCapacity, "SkuNotAvailable")
 }
+
+func TestTaggingAVMIsAnOperation(t *testing.T) {
+	r := newRig(t, fake.Switches{})
+	vm := r.withVM(newVM("a"))
+	op := must(r.TagVM(ctx, vm, cloud.Tags{"team": "a"}))
+	during := must(r.GetVM(ctx, vm.ID))
+	r.equal("during", []any{during.Provisioning, during.Tags.Get("team")}, []any{cloud.Updating, "a"})
+	r.refused(errorOf(r.TagVM(ctx, vm, nil)), cloud.Conflict, cloud.CodePreconditionFailed)
+	r.settle()
+	r.equal("after", []any{r.failure(op), must(r.GetVM(ctx, vm.ID)).Provisioning}, []any{"", cloud.Succeeded})
+}

@@ -13,7 +13,7 @@ func (r rig) retag() cloud.Operation {
 	return must(r.UpdateScaleSet(ctx, r.set(), cloud.ScaleSetChange{Tags: web.Tags().With(cloud.Tags{"team": "a"})}))
 }
 
-func (r rig) deleteFirst() cloud.Operation { return must(r.remove(r.instances()[0])) }
+func (r rig) deleteFirst() { must(r.remove(r.instances()[0])) }
 
 func partsAfterDelete(wait time.Duration) func(rig) any {
 	return func(r rig) any {

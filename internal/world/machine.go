@@ -16,6 +16,7 @@ const (
 	nicReservation       = 180 * time.Second
 	maxCascadeLag        = 2 * time.Minute
 	maxInAvailabilitySet = 200
+	vmUpdateTime         = 2 * time.Second
 	// osDiskDelay is how long a new VM takes to name its OS disk.
 	osDiskDelay = 2 * time.Second
 )
@@ -279,6 +280,21 @@ func (c *Call) Tag(write TagWrite) (Accepted, *Error) {
 	}
 	c.w.assign(v, ownerOf(write.Tags))
 	c.w.bumpVM(v)
-	c.w.applyPolicyToVM(v)
-	return Accepted{}, nil
+	return Accepted{Operation: c.w.startUpdate(v)}, nil
+}
+
+// startUpdate shows a VM as Updating for a moment. It does not disturb a creation.
+func (w *World) startUpdate(v *vm) Operation {
+	w.cancel(v.update, w.preempted())
+	op := w.startOperation(v.shown.ID, v.shown.Location, hints{})
+	v.update = op
+	w.refresh(v)
+	w.build(vmUpdateTime, func() {
+		if op.running() {
+			w.finish(op, nil)
+			w.applyPolicyToVM(v)
+			w.refresh(v)
+		}
+	})
+	return op.Operation
 }

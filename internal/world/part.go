@@ -11,7 +11,7 @@ import (
 	"github.com/azpool/azpool/cloud"
 )
 
-const ipCreateTime = 2 * time.Second
+const partCreateTime = 2 * time.Second
 
 // partKinds gives each type of part the time and the hint of its delete.
 var partKinds = map[cloud.ResourceType]struct {
@@ -184,6 +184,7 @@ func (c *Call) PutPart(write PartWrite) (Accepted, *Error) {
 		accepted.Operation = w.configureIP(p, write)
 	case cloud.TypeDisk:
 		shown.Zone, shown.SizeGB, shown.DiskType = write.Zone, write.Template.OSDisk.SizeGB, cmp.Or(write.Template.OSDisk.Type, "Standard_LRS")
+		accepted.Operation = w.provisionPart(p, hints{accept: 2})
 	default:
 		shown.FaultDomains = cmp.Or(shown.FaultDomains, write.FaultDomains, 2)
 	}
@@ -243,17 +244,23 @@ func (w *World) configureNIC(p *part, write PartWrite) {
 
 func (w *World) configureIP(p *part, write PartWrite) Operation {
 	shown := &p.shown
-	shown.Provisioning, shown.Zone, shown.DNSLabel, shown.DNSName = cloud.Updating, cmp.Or(shown.Zone, write.Zone), write.DNSLabel, ""
+	shown.Zone, shown.DNSLabel, shown.DNSName = cmp.Or(shown.Zone, write.Zone), write.DNSLabel, ""
 	if write.DNSLabel != "" {
 		shown.DNSName = fmt.Sprintf("%s.%s.cloudapp.azure.com", write.DNSLabel, shown.Location)
 	}
+	return w.provisionPart(p, hintsCreateIP)
+}
+
+// provisionPart starts the operation that follows the PUT of a public IP or a disk.
+func (w *World) provisionPart(p *part, h hints) Operation {
+	shown := &p.shown
 	w.cancel(p.op, w.preempted())
-	op := w.startOperation(shown.ID, shown.Location, hintsCreateIP)
-	p.op = op
-	w.build(ipCreateTime, func() {
+	op := w.startOperation(shown.ID, shown.Location, h)
+	p.op, shown.Provisioning = op, cloud.Updating
+	w.build(partCreateTime, func() {
 		if op.running() {
 			w.finish(op, nil)
-			if w.editPart(p).Provisioning = cloud.Succeeded; shown.Addresses == nil {
+			if w.editPart(p).Provisioning = cloud.Succeeded; p.kind == cloud.TypePublicIP && shown.Addresses == nil {
 				shown.Addresses = []string{w.supply.newAddress(20)}
 			}
 		}
