@@ -33,7 +33,7 @@ func TestErrorMatchesItsKindAndCauseThroughWrapping(t *testing.T) {
 	if !errors.Is(err, cloud.Throttled) || !errors.Is(err, context.Canceled) || errors.Is(err, cloud.NotFound) || cloud.AsError(err) != inner {
 		t.Errorf("%v is misclassified", err)
 	}
-	if !errors.Is(&cloud.FieldError{}, cloud.Invalid) || errors.Is(&cloud.FieldError{}, cloud.Denied) {
+	if cloud.AsError(&cloud.FieldError{}).Kind != cloud.Invalid || errors.Is(&cloud.FieldError{}, cloud.Denied) {
 		t.Error("a FieldError is not just Invalid")
 	}
 	if cloud.AsError(nil) != nil || cloud.AsError(errors.New("NotFound")).Kind != cloud.UnknownOutcome {
@@ -65,7 +65,7 @@ func TestSecretIsStoredButNotPrinted(t *testing.T) {
 		fmt.Fprintf(&out, verb, &template)
 	}
 	slog.New(slog.NewTextHandler(&out, nil)).Info("", "data", template.CustomData, "template", template)
-	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "data", template.CustomData)
+	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "data", template.CustomData, "template", template)
 	if strings.Contains(out.String(), marker) {
 		t.Errorf("the secret was printed:\n%s", &out)
 	}

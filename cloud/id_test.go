@@ -38,6 +38,9 @@ func TestIDsCompareWithoutCase(t *testing.T) {
 	if !upper.Equal(setID) || upper.Key() != cloud.ID(setID).Key() || !upper.Is(cloud.TypeScaleSet) {
 		t.Errorf("%s is not taken for %s", upper, setID)
 	}
+	if sigma, back := cloud.ID(setID+"ς"), cloud.ID(setID+"Σ"); !sigma.Equal(back) || sigma.Key() != back.Key() {
+		t.Errorf("%s is not taken for %s", back, sigma)
+	}
 	if upper.Equal(setID+"2") || upper.Is(cloud.TypeInstance) {
 		t.Errorf("%s is taken for another resource", upper)
 	}

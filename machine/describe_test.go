@@ -2,6 +2,7 @@ package machine_test
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"slices"
@@ -157,5 +158,13 @@ func TestInternalLoadBalancerMustBeUnambiguous(t *testing.T) {
 		r.ok(r.refresh())
 		lb, err := r.status.InternalLoadBalancer(internal)
 		r.that(lb.Name() == step.want && (err != nil) == step.ambiguous, "after joining %s: %q, %v", step.joined, lb, err)
+	}
+}
+
+func TestLoggedSpecShowsNoSecret(t *testing.T) {
+	var out strings.Builder
+	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "spec", newSpec())
+	if strings.Contains(out.String(), marker) || !strings.Contains(out.String(), "web-1") {
+		t.Error(out.String())
 	}
 }

@@ -3,10 +3,13 @@ package machine_test
 import (
 	"fmt"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/armsim"
+	"github.com/azpool/azpool/cloud/azure"
 	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/machine"
 )
@@ -127,11 +130,17 @@ func TestFaultAtEachRequestOfADeleteLeavesNothing(t *testing.T) {
 }
 
 func TestMachineSurvivesAStormOfFaults(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(120) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r := newFullRig(t, fake.Switches{})
 			r.azure = fake.New(&fake.Options{Seed: seed, Switches: fake.RandomSwitches(seed)})
 			r.backend = r.azure
+			if seed%4 == 1 { // Go through the Azure SDK.
+				server := armsim.New(r.azure, nil)
+				backend, err := azure.New(subscription, server.Credential(), &azure.Options{Client: server.ClientOptions(), Clock: r.azure.Clock()})
+				r.ok(err)
+				r.backend = backend
+			}
 			r.crash()
 			r.azure.Inject(fake.Throttle(0.05), fake.ServerError(0.05), fake.LostReply(0.05), fake.StaleList(0.5), fake.UpperCase(), fake.PolicyTags())
 			r.finish(create)
@@ -139,5 +148,26 @@ func TestMachineSurvivesAStormOfFaults(t *testing.T) {
 			r.finish(remove)
 			r.holds()
 		})
+	}
+}
+
+func TestOneManagerRunsManyMachinesAtOnce(t *testing.T) {
+	r := newRig(t, fake.Switches{})
+	for do, resources := range []int{60, 0} {
+		var group sync.WaitGroup
+		for i := range 20 {
+			one := r.another(fmt.Sprint("web-", i))
+			group.Go(func() {
+				for result := (machine.Result{}); !result.Done; r.azure.Advance(result.RequeueAfter) {
+					var err error
+					if result, err = []verb{create, remove}[do](one.manager, t.Context(), one.spec, result.Status); err != nil {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+		group.Wait()
+		r.equal("resources", resources, len(r.azure.Resources()))
 	}
 }

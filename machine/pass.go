@@ -40,7 +40,7 @@ func (p *pass) request() provision.Request {
 	return provision.Request{
 		Name: p.spec.Name, Group: p.spec.ResourceGroup, Location: p.spec.Location, Zone: p.spec.Zone,
 		ComputerName: p.spec.Names().Host, Pool: p.spec.Pool, ScaleSetID: p.spec.ScaleSetID, Template: p.spec.Template,
-		Now: p.now(), Resume: p.status.Progress.AwaitingPart,
+		Now: p.now(), AwaitsIP: p.status.Progress.AwaitingPart,
 		OwnsUntagged: func(disk cloud.Part) bool {
 			return !since.IsZero() && !disk.Created.Before(since) && slices.ContainsFunc(p.own.Disks, disk.ID.Equal)
 		},

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"log/slog"
 	"regexp"
 	"strings"
 
@@ -34,6 +35,12 @@ type Spec struct {
 	// ComputerName is the host name. The default is Name, made to fit the OS.
 	ComputerName string         `json:"computerName,omitempty"`
 	Template     cloud.Template `json:"template"`
+}
+
+// LogValue implements [slog.LogValuer], so that no handler sees the template's secrets.
+func (s Spec) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("name", s.Name), slog.String("resourceGroup", s.ResourceGroup),
+		slog.String("pool", s.Pool.String()), slog.String("zone", s.Zone), slog.Any("template", s.Template))
 }
 
 // Validate returns all of the spec's faults at once, each a [*cloud.FieldError].

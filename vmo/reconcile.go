@@ -156,7 +156,7 @@ func (p *pass) create(ctx context.Context, shape Shape) (cloud.ScaleSet, error) 
 		return want, err
 	}
 	set, err := p.backend.GetScaleSet(ctx, want.ID)
-	if err == nil && !(provision.IsVMO(set) && shape.Pool.Owns(set.Tags)) {
+	if err == nil && (!provision.IsVMO(set) || !shape.Pool.Owns(set.Tags)) {
 		err = provision.NotOurs(set.ID, shape.Pool)
 	}
 	return set, err

@@ -58,7 +58,7 @@ func cancelledContext(s *suite) {
 	set := s.newSet(cloud.Flexible, 0)
 	ctx, cancel := context.WithCancel(s.ctx)
 	cancel()
-	err := refused(s, "create", cloud.UnknownOutcome, func() (cloud.Operation, error) { return s.Backend.CreateScaleSet(ctx, set) })
+	err := refusal(s, "create", cloud.UnknownOutcome, func() (cloud.Operation, error) { return s.Backend.CreateScaleSet(ctx, set) })
 	s.that(errors.Is(err, context.Canceled), "the error hides its cause: %v", err)
 	s.that(absent(s, s.Backend.GetScaleSet, set.ID), "a cancelled call made the set")
 }

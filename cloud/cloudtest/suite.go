@@ -126,8 +126,13 @@ func bind[K, T any](s *suite, method func(context.Context, K) (T, error), key K)
 	return func() (T, error) { return method(s.ctx, key) }
 }
 
-// refused requires an [*cloud.Error] of that kind, and returns it.
-func refused[T any](s *suite, what string, kind cloud.ErrorKind, call func() (T, error)) *cloud.Error {
+func refused[T any](s *suite, what string, kind cloud.ErrorKind, call func() (T, error)) {
+	s.Helper()
+	_ = refusal(s, what, kind, call)
+}
+
+// refusal requires an [*cloud.Error] of that kind, and returns it.
+func refusal[T any](s *suite, what string, kind cloud.ErrorKind, call func() (T, error)) *cloud.Error {
 	s.Helper()
 	_, err := try(s, call)
 	e, ok := errors.AsType[*cloud.Error](err)
@@ -141,7 +146,7 @@ func refused[T any](s *suite, what string, kind cloud.ErrorKind, call func() (T,
 // collides requires the Conflict of a taken name or a stale ETag.
 func (s *suite) collides(what string, call func() (cloud.Operation, error)) {
 	s.Helper()
-	s.equal(what+": code", cloud.CodePreconditionFailed, refused(s, what, cloud.Conflict, call).Code)
+	s.equal(what+": code", cloud.CodePreconditionFailed, refusal(s, what, cloud.Conflict, call).Code)
 }
 
 // write sends a write and requires that its operation succeeds.

@@ -24,9 +24,9 @@ type Request struct {
 	Template cloud.Template
 	Now      time.Time
 
-	// Resume says that the last Start was pending, so the public IP probably
-	// exists. It only saves a request.
-	Resume bool
+	// Resume says that an earlier attempt has probably left the NIC and public IP,
+	// so each is read before it is written. AwaitsIP says so of the public IP alone.
+	Resume, AwaitsIP bool
 	// OwnsUntagged says whether a disk that has one of the machine's derived names
 	// and no owner tag is ours. Disks may not inherit their VM's tags. Nil means no.
 	OwnsUntagged func(disk cloud.Part) bool
@@ -57,11 +57,11 @@ func Start(ctx context.Context, backend Backend, r Request) (cloud.Operation, er
 	if t.PublicIP {
 		nic.PublicIP = s.ids.PublicIP
 		ip := cloud.NewPart{ID: s.ids.PublicIP, Location: r.Location, Template: t, Zone: r.Zone, DNSLabel: dnsLabel(s.ids.VM)}
-		if err := s.ensure(ctx, ip, r.Resume); err != nil {
+		if err := s.ensure(ctx, ip, r.Resume || r.AwaitsIP); err != nil {
 			return "", err
 		}
 	}
-	if err := s.ensure(ctx, nic, false); err != nil {
+	if err := s.ensure(ctx, nic, r.Resume); err != nil {
 		return "", err
 	}
 

@@ -65,3 +65,17 @@ func TestLeftoverDiskIsClearedOnlyIfItIsOurs(t *testing.T) {
 		}
 	}
 }
+
+func TestResumeWritesOnlyWhatIsMissing(t *testing.T) {
+	azure := fake.New(nil)
+	request := newRequest(azure)
+	azure.Inject(fake.LoseReplies(fake.Nth(1)))
+	if _, err := provision.Start(t.Context(), azure, request); err == nil {
+		t.Fatal("the reply to the NIC's create was not lost")
+	}
+	before := azure.Counts()
+	request.Resume = true
+	if _, err := provision.Start(t.Context(), azure, request); err != nil || azure.WritesSince(before) != 1 {
+		t.Errorf("got %v after %d writes", err, azure.WritesSince(before))
+	}
+}
