@@ -100,6 +100,7 @@ func agentPoolDoc(pool *world.AgentPool) object {
 	p.fill(object{
 		"type": "VirtualMachineScaleSets", "osDiskType": "Managed", "kubeletDiskType": "OS", "scaleDownMode": "Delete",
 		"enableNodePublicIP": false, "enableFIPS": false, "upgradeSettings": object{},
+		"securityProfile.sshAccess": "LocalUser", "securityProfile.enableVTPM": false, "securityProfile.enableSecureBoot": false,
 	})
 	return doc
 }

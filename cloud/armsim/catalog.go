@@ -73,8 +73,9 @@ func sizeSKU(size cloud.Size, location string) object {
 		details = append(details, object{"Name": size.UltraSSDZones, "capabilities": []any{capability("UltraSSDAvailable", "True")}})
 	}
 	spelled := map[bool]string{true: "True", false: "False"}
+	tier, short, _ := strings.Cut(size.Name, "_")
 	return object{
-		"resourceType": "virtualMachines", "name": size.Name, "tier": "Standard", "size": strings.TrimPrefix(size.Name, "Standard_"),
+		"resourceType": "virtualMachines", "name": size.Name, "tier": tier, "size": short,
 		"family": size.Family, "locations": []string{location}, "restrictions": restrictions,
 		"locationInfo": []any{object{"location": location, "zones": zones, "zoneDetails": details}},
 		"capabilities": []any{

@@ -58,6 +58,9 @@ func (s *Server) serve(r *http.Request, origin string) reply {
 	}
 	if route.list {
 		request.Page = world.PageNumber(x.pageKey())
+		if x.provider == providerAKS && x.pageKey() == emptyPageKey {
+			request.Page = 2
+		}
 	}
 	outcome := s.world.Serve(request, func(call *world.Call) (int, *world.Error) {
 		if x.call = call; fault == nil {

@@ -67,13 +67,24 @@ func writeNIC(nic object, part *world.Part) {
 	properties.fill(object{
 		"dnsSettings.dnsServers": []any{}, "dnsSettings.appliedDnsServers": []any{}, "hostedWorkloads": []any{}, "tapConfigurations": []any{},
 		"enableAcceleratedNetworking": false, "vnetEncryptionSupported": false, "enableIPForwarding": false, "disableTcpStateTracking": false,
-		"nicType": "Standard", "allowPort25Out": true, "auxiliaryMode": "None", "auxiliarySku": "None",
+		"nicType": "Standard", "allowPort25Out": true, "defaultOutboundConnectivityEnabled": false, "auxiliaryMode": "None", "auxiliarySku": "None",
 	})
 }
 
 func writeNetworkState(doc object, part *world.Part) {
 	doc["etag"] = part.ETag
 	doc.ensure("properties").merge(object{"provisioningState": string(part.Provisioning), "resourceGuid": part.UID})
+}
+
+// withHolderName names the IP configuration that holds a public IP as its NIC's
+// writer did. The world gives them all one name.
+func (x *exchange) withHolderName(ip world.Part) *world.Part {
+	if nic, fault := x.call.GetPart(firstID(ip.UsedBy).Parent()); fault == nil {
+		if name := primary(storedDoc(nic.Doc).children(ipConfigsPath)).id("name"); name != "" {
+			ip.UsedBy = []cloud.ID{ip.UsedBy[0].Parent() + "/ipConfigurations/" + name}
+		}
+	}
+	return &ip
 }
 
 func checkPublicIP(ip object) *armError {

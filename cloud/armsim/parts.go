@@ -58,14 +58,18 @@ func (k *partKind) doc(part *world.Part) object {
 	return doc
 }
 
-func (k *partKind) append(s *Server, text []byte, part *world.Part) []byte {
-	known := s.parts[string(part.ID)]
+func (k *partKind) append(x *exchange, text []byte, part *world.Part) []byte {
+	known := x.parts[string(part.ID)]
 	if known == nil || !known.fits(part) {
-		known = &partText{*part, encode(k.doc(part))}
+		shown := part
+		if k.name == cloud.TypePublicIP && len(part.UsedBy) > 0 {
+			shown = x.withHolderName(*part)
+		}
+		known = &partText{*part, encode(k.doc(shown))}
 		from := &known.from
 		from.Tags, from.UsedBy, from.Addresses = maps.Clone(from.Tags), slices.Clone(from.UsedBy), slices.Clone(from.Addresses)
 		from.PublicIPs, from.BackendPoolIDs = slices.Clone(from.PublicIPs), slices.Clone(from.BackendPoolIDs)
-		s.parts.keep(string(part.ID), known)
+		x.parts.keep(string(part.ID), known)
 	}
 	return append(text, known.text...)
 }
@@ -79,7 +83,7 @@ func (k *partKind) get(x *exchange) *armError {
 	if x.provider == providerNetwork && x.request.Method == http.MethodGet {
 		x.header.Set("ETag", part.ETag)
 	}
-	return x.send(k.append(x.Server, nil, &part))
+	return x.send(k.append(x, nil, &part))
 }
 
 func (k *partKind) list(x *exchange) *armError {
@@ -87,7 +91,7 @@ func (k *partKind) list(x *exchange) *armError {
 	if fault != nil {
 		return fault
 	}
-	return sendPage(x, page, func(text []byte, part *world.Part) []byte { return k.append(x.Server, text, part) })
+	return sendPage(x, page, func(text []byte, part *world.Part) []byte { return k.append(x, text, part) })
 }
 
 func (k *partKind) put(x *exchange) *armError {

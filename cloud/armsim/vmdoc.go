@@ -56,14 +56,12 @@ func docFromModel(vm *world.VM, instance bool) object {
 		// A VM that was made from a template takes its parts with it.
 		profile.fill(object{osDiskPath + ".deleteOption": "Delete"})
 	}
-	kind := cloud.TypeVM
-	if instance {
-		kind = cloud.TypeInstance
-	}
+	// Even an instance's extensions lie under a VM's ID: uniform-manualupgrade-then-latest:35.
+	parent := cloud.NewID(vm.ID.Subscription(), vm.ID.Group(), cloud.TypeVM, vm.Name)
 	doc.set("resources", listOf(profile.children(extensionsPath), func(extension object) object {
 		extension.remove("properties.protectedSettings")
 		extension.put("properties.provisioningState", "Succeeded")
-		identify(extension, vm.ID+"/extensions/"+extension.id("name"), kind+"/extensions", vm.Location, nil)
+		identify(extension, parent+"/extensions/"+extension.id("name"), cloud.TypeVM+"/extensions", vm.Location, nil)
 		return extension
 	}))
 	profile.remove("extensionProfile", "osProfile.computerNamePrefix")
