@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -132,12 +133,12 @@ func TestRecordedOperations(t *testing.T) {
 	for _, e := range recordings.All(t) {
 		switch r := replay(t, e); {
 		case e.Status >= 400:
-		case e.Method != "GET":
+		case e.Method != http.MethodGet:
 			counts["write"]++
 			op, link := must(r.DeleteVM(t.Context(), vmID)), e.Headers.Get("Azure-AsyncOperation")
 			if equal(t, e.String()+" has an operation", op != "", link != ""); op != "" {
 				_, _ = r.Poll(t.Context(), op)
-				equal(t, e.String(), r.last().URL.String(), publicOrigin+link[strings.Index(link, "/subscriptions/"):])
+				equal(t, e.String(), r.last().URL.String(), publicOrigin+must(url.Parse(link)).RequestURI())
 			}
 		case strings.Contains(routeOf(e), "operationresults") || strings.Contains(e.URL, "monitor=true"):
 			counts["location"]++

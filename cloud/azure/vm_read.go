@@ -43,7 +43,7 @@ type wireVM struct {
 	wireMachine[wireStorage, struct{ NetworkInterfaces []wireNICReference }]
 }
 
-type wireStorage struct {
+type wireStorage struct { //nolint:unused // The linter misses its use as a type argument.
 	ImageReference wireImage
 	OSDisk         struct {
 		ManagedDisk      reference
