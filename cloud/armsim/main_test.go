@@ -108,7 +108,10 @@ func (r *rig) send(method, url, body string, headers ...string) answer {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must(r.Do(request))
+	response, err := r.Do(request)
+	if err != nil {
+		r.Fatal(err)
+	}
 	defer func() { _ = response.Body.Close() }()
 	return answer{response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
 }
@@ -190,9 +193,11 @@ func decode[T any](body string) T {
 func await[T any](r *rig, poller *runtime.Poller[T]) (T, error) {
 	r.Helper()
 	for i := 0; !poller.Done(); i++ {
-		if _, err := poller.Poll(r.Context()); err != nil || i > 500 {
+		response, err := poller.Poll(r.Context())
+		if err != nil || i > 500 {
 			r.Fatalf("poll %d: %v", i, err)
 		}
+		_ = response.Body.Close()
 		r.sim.Advance(20 * time.Second)
 	}
 	return poller.Result(r.Context())

@@ -122,7 +122,7 @@ func kindOf(link string) string {
 	_, rest, _ := strings.Cut(pathOf(link), "/providers/microsoft.")
 	var kinds []string
 	for i, segment := range strings.Split(rest, "/") {
-		if i%2 == 1 && segment != "locations" || i == 0 && strings.Contains(rest, "/operation") {
+		if i%2 == 1 && segment != "locations" || i == 0 && strings.Contains(rest, "operation") {
 			kinds = append(kinds, segment)
 		}
 	}

@@ -26,12 +26,8 @@ var excuses = map[string]excuse{
 		"uniform-spot-eviction:9", "vm-error-async-disk-size:28", "aks-error-taint-400:29"),
 	"the world does not resize a VM that exists": lines(
 		"vm-power-states:49"),
-	"a disk is made at once, with 200 for 202": func(_, origin recordings.Exchange) bool {
-		return origin.Method == put && kindOf(origin.URL) == "disks"
-	},
-	"an update of a VM or NIC is complete at once, with nothing to poll": func(e, origin recordings.Exchange) bool {
-		return e.Method == get && (origin.Method == put || origin.Method == patch) && origin.Status == 200 &&
-			slices.Contains([]string{"virtualmachines", "networkinterfaces"}, kindOf(origin.URL))
+	"an update of a NIC is complete at once, with nothing to poll": func(e, origin recordings.Exchange) bool {
+		return e.Method == get && origin.Method == put && origin.Status == 200 && kindOf(origin.URL) == "networkinterfaces"
 	},
 	"a NIC delete always answers 202": func(e, _ recordings.Exchange) bool { return e.String() == "nic-crud:7" },
 }
@@ -48,12 +44,18 @@ var gaps = []struct {
 		regexp.MustCompile(`[ .](osName|osVersion|disks\.\S+|extensions\.\S+|vmAgent\.extensionHandlers\S+|placementGroupId|platform\w+Domain|statuses\.time) .*absent`)},
 	{"what is loaded is settled and running, whatever state was recorded",
 		regexp.MustCompile(`^GET \S+ (properties\.)?(provisioningState|powerState.code|(instanceView\.)?(vmAgent\.)?statuses\.(code|displayStatus|level)) @\S+$`)},
-	{"an update of a VM or NIC is complete at once, as is an old API's NIC create",
-		regexp.MustCompile(`^(PUT|PATCH) (virtualmachines|networkinterfaces) (header Azure-Asyncoperation|\S*provisioningState) `)},
+	{"a write to a NIC is always complete at once",
+		regexp.MustCompile(`^PUT networkinterfaces (header Azure-Asyncoperation|\S*provisioningState) `)},
 	{"a repeated PUT of a public IP is always Updating",
 		regexp.MustCompile(`^PUT publicipaddresses properties.provisioningState @public-ip-crud-etag:6`)},
 	{"the world has no load balancers to hold a public IP",
 		regexp.MustCompile(`^GET publicipaddresses properties.ipConfiguration.id @(uniform|network|flex|nic-options)\S+ absent`)},
+	{"an update of a VM always has an operation",
+		regexp.MustCompile(`^PUT virtualmachines extra header Azure-Asyncoperation @(vm-error-async-extension:6|vm-crud-etag:9)$`)},
+	{"an instance shows the image version latest unresolved, as API versions after 2019-03-01 do",
+		regexp.MustCompile(`imageReference.version @uniform-patch-stale-model:15$`)},
+	{"the poll of a disk's operation does not repeat the disk",
+		regexp.MustCompile(`^GET compute/diskoperations properties.output\S+ \S+ absent`)},
 	{"pools cannot be stopped",
 		regexp.MustCompile(`^(PUT|POST) \S+ \S+ @aks-pool-abort:3[03]`)},
 	{"a new pool always reports its progress as free text",
@@ -73,5 +75,5 @@ var gaps = []struct {
 	{"no subscription policy adds its tags and extensions",
 		regexp.MustCompile(`^PUT \S+ (tags\.(azsecpack|platformsettings)|\S+extensionProfile\S+ @uniform-create-with-lb)`)},
 	{"small additions that no client of this module reads",
-		regexp.MustCompile(`(enableVMAgentPlatformUpdates|resilientVMDeletionStatus|MigrationInfo\S+|internalFqdn|ddosSettings\S+|protectionPolicy\S+) \S+ absent|diskSizeBytes|instanceView.computerName @vm-power-states|^GET disks header X-Ms-Ratelimit-Remaining-Resource`)},
+		regexp.MustCompile(`(enableVMAgentPlatformUpdates|resilientVMDeletionStatus|MigrationInfo\S+|internalFqdn|ddosSettings\S+|protectionPolicy\S+) \S+ absent|diskSizeBytes|instanceView.computerName @vm-power-states|^\w+ (disks|compute/diskoperations) header X-Ms-Ratelimit-Remaining-Resource`)},
 }

@@ -231,7 +231,10 @@ func BenchmarkListThousandInstances(b *testing.B) {
 		request := must(http.NewRequest(get, "https://arm.invalid"+setID+"/virtualMachines?api-version=1&$expand=instanceView", nil))
 		request.Header.Set("Authorization", "Bearer token")
 		for b.Loop() {
-			response := must(r.Do(request))
+			response, err := r.Do(request)
+			if err != nil {
+				b.Fatal(err)
+			}
 			b.SetBytes(response.ContentLength)
 			_ = response.Body.Close()
 		}
