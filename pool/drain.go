@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/rollout"
 )
 
@@ -49,7 +50,11 @@ func (p *pass) drain(ctx context.Context, plan rollout.Plan) (drained []victim) 
 		p.soon(0)
 	}
 	for _, v := range steps {
-		p.did(ctx, Action{VerbDrain, v.Name, v.reason})
+		if !p.mem.fromVM {
+			p.did(ctx, Action{VerbDrain, v.Name, v.reason})
+		} else if p.goal == toPlan {
+			p.did(ctx, Action{VerbDelete, v.Name, v.reason})
+		}
 		// The cordon may take hold even if the call fails.
 		v.vm.DrainStarted, v.Drain = p.now, rollout.Draining
 	}
@@ -127,8 +132,7 @@ func (p *pass) reread(ctx context.Context, victims []victim) (same []victim) {
 		case errs[i] != nil:
 		case p.mem.roster.Find(was.ID) != v.vm || v.vm.Deleting():
 			misled = true
-		case is.Protected && !was.Protected, v.node == nil && !v.Ready && (is.Power != was.Power || is.AgentReady != was.AgentReady) && was.Power != "",
-			v.Dead != "" && is.Power == cloud.PowerRunning && was.Power != cloud.PowerRunning:
+		case is.Protected && !was.Protected, v.Dead != "" && is.Power == cloud.PowerRunning && was.Power != cloud.PowerRunning:
 			p.soon(0)
 			v.forgetDrain()
 		default:
@@ -155,15 +159,62 @@ func (m *member) forgetDrain() { m.vm.DrainStarted, m.vm.Drain = time.Time{}, cl
 // still the same machine, and by its Node it is still drained.
 func (p *pass) confirm(ctx context.Context, victims []victim) (confirmed []victim) {
 	var unforced []victim
-	for _, v := range p.reread(ctx, victims) {
-		if p.forced(v.member) && !v.vm.Drain.Done {
+	for _, v := range p.stillUnready(ctx, p.reread(ctx, victims)) {
+		switch disk := endangeredDisk(v.vm.VM); {
+		case disk != "":
+			p.block(ReasonDrainBlocked, "deleting %s would delete the disk %s, which someone else attached; detach it", v.Name, disk.Name())
+			v.vm.Drain = cloud.DrainProgress{Waiting: "the disk " + disk.Name() + " would be deleted with it"}
+			v.vm.DrainStepped = p.now.Add(time.Minute)
+		case p.forced(v.member) && !v.vm.Drain.Done:
 			v.reason = fmt.Sprintf("forced after a drain of %v; %s", p.cfg.drainTimeout, strings.TrimPrefix(v.reason, "drained; "))
 			confirmed = append(confirmed, v)
-		} else {
+		default:
 			unforced = append(unforced, v)
 		}
 	}
 	return append(confirmed, p.step(ctx, unforced)...)
+}
+
+// endangeredDisk returns a disk of someone else's that Azure would delete with the VM.
+func endangeredDisk(vm cloud.VM) cloud.ID {
+	for _, disk := range vm.DataDisks {
+		if disk.DeletedWithVM && !disk.MadeWithVM {
+			return disk.ID
+		}
+	}
+	return ""
+}
+
+// stillUnready drops the victims that were chosen as unready, had no Node to cordon, and
+// have come into service since.
+func (p *pass) stillUnready(ctx context.Context, victims []victim) []victim {
+	var vms []cloud.VM
+	for _, v := range victims {
+		if v.node == nil && !v.Ready {
+			vms = append(vms, v.vm.VM)
+		}
+	}
+	if len(vms) == 0 {
+		return victims
+	}
+	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, vms)
+	if p.nodesFailed("see", err); err != nil {
+		return nil
+	}
+	serving := map[*inventory.Machine]bool{}
+	for i := range nodes {
+		if m := p.mem.roster.Find(nodes[i].VM); m != nil && nodes[i].Ready && !p.isPredecessor(&nodes[i], m) {
+			serving[m] = true
+		}
+	}
+	return slices.DeleteFunc(victims, func(v victim) bool {
+		if v.node != nil || v.Ready || !serving[v.vm] {
+			return false
+		}
+		v.forgetDrain()
+		p.soon(0)
+		return true
+	})
 }
 
 // giveBack ends the drains of machines that no delete has reached, and returns those.

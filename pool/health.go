@@ -142,6 +142,7 @@ func (p *pass) backOff(cause *cloud.Error, ceiling int) {
 		Revision: p.target.Revision, Failures: b.Failures + 1, Ceiling: ceiling, At: p.now.UTC(),
 		Reason: shortageReason(cause.Kind), Message: clip(message),
 	}
+	p.wait(b.Reason, "%s", b.Message)
 	if cause.Kind == cloud.OverQuota {
 		p.market.Refused(p.cfg.Location)
 		// Leftover NICs hold addresses.

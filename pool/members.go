@@ -158,8 +158,12 @@ func (p *pass) assess(ctx context.Context, m *member) {
 		m.Joining = !m.Deleting && (p.now.Sub(m.Created) < p.cfg.readyTimeout || m.neverReady && unconfirmed)
 	}
 
-	if node != nil && !node.DrainStarted.IsZero() && !m.inheritedDrain() {
+	switch {
+	case node != nil && !node.DrainStarted.IsZero() && !m.inheritedDrain():
 		vm.DrainStarted = node.DrainStarted
+	case vm.Drain.Done && !m.Deleting && (node != nil || p.mem.fromVM):
+		// Nothing keeps an unmarked machine out of service, so the planner must choose it anew.
+		m.forgetDrain()
 	}
 	switch {
 	case vm.DrainStarted.IsZero():
@@ -204,7 +208,7 @@ func (p *pass) classify(m *member, target rollout.Target, evidence rollout.Evide
 	}
 	for _, name := range m.aliases() {
 		m.Protected = m.Protected || p.cfg.protected[name]
-		if seen, known := p.memo.Named[name]; p.cfg.named[name] && (!known || !m.Created.After(seen.Add(clockSlack))) {
+		if seen, known := p.memo.Named[name]; p.cfg.named[name] && (!known || !m.Created.After(seen.Add(clockSlack)) || strings.EqualFold(name, m.vm.UID)) {
 			m.Named = true
 		}
 	}
@@ -212,7 +216,7 @@ func (p *pass) classify(m *member, target rollout.Target, evidence rollout.Evide
 
 // aliases are the names, in lower case, by which a caller may know a member.
 func (m *member) aliases() []string {
-	names := []string{m.Name, m.vm.ID.ProviderID(), string(m.vm.ID), m.vm.UID, m.vm.ComputerName}
+	names := []string{m.Name, m.vm.ProviderID, string(m.vm.ID), m.vm.UID, m.vm.ComputerName}
 	if m.node != nil {
 		names = append(names, m.node.Name)
 	}
@@ -225,8 +229,12 @@ func (m *member) aliases() []string {
 // dateNames notes when each name in Remove was first seen, and forgets names that are gone.
 func (p *pass) dateNames() {
 	dated := make(map[string]time.Time, len(p.cfg.named))
+	now := p.now
+	for _, m := range p.members {
+		now = latest(now, m.Created) // Azure's clock may be ahead
+	}
 	for name := range p.cfg.named {
-		dated[name] = cmp.Or(p.memo.Named[name], p.now.UTC())
+		dated[name] = cmp.Or(p.memo.Named[name], now.UTC())
 	}
 	p.memo.Named = dated
 	p.memo.Deferred = slices.DeleteFunc(p.memo.Deferred, func(name string) bool {
@@ -236,7 +244,7 @@ func (p *pass) dateNames() {
 
 func (m *member) public() Member {
 	out := Member{
-		Name: m.Name, ProviderID: m.vm.ID.ProviderID(), Zone: m.Zone, Size: m.vm.Size, Image: m.vm.Image,
+		Name: m.Name, ProviderID: m.vm.ProviderID, Zone: m.Zone, Size: m.vm.Size, Image: m.vm.Image,
 		Outdated: m.Outdated, Created: m.vm.Created,
 	}
 	if m.node != nil {

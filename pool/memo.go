@@ -104,9 +104,13 @@ func readMemo(status Status) (m memo, lost string) {
 
 // rewind pulls back times that lie ahead, as they do after the clock was set back.
 func (m *memo) rewind(now time.Time) {
-	for _, t := range []*time.Time{&m.Progress.At, &m.Backoff.At, &m.Leaving} {
+	times := []*time.Time{&m.Progress.At, &m.Backoff.At, &m.Leaving}
+	if m.Operation != nil {
+		times = append(times, &m.Operation.Started)
+	}
+	for _, t := range times {
 		if t.After(now) {
-			*t = now
+			*t = now.UTC()
 		}
 	}
 }

@@ -79,6 +79,8 @@ type scaleSet struct {
 	// unlisted is the instances that a write at scaledAt added and no list has shown.
 	unlisted int
 	scaledAt time.Time
+	// grewAt is when the set was first read, or seen to have grown without a write of ours.
+	grewAt time.Time
 	// disagrees is since when the capacity and the instances have not matched.
 	disagrees time.Time
 	// ours says that the write that runs is this Manager's scale-up or delete, and
@@ -100,8 +102,8 @@ type vmMemory struct {
 	collided bool
 	// unused are indexes whose create was refused, and may have left a NIC to reuse.
 	unused []int
-	// taken are indexes whose name is someone else's.
-	taken           map[int]bool
+	// taken are VM names, in lower case, that are someone else's.
+	taken           map[string]bool
 	lastCreate      time.Time
 	availabilitySet cloud.ID
 

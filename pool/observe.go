@@ -148,6 +148,7 @@ func (p *pass) probeEach(ctx context.Context, ids []cloud.ID) []error {
 			roster.Read(vms[i], p.now)
 		case known != nil:
 			roster.Disown(known)
+			p.mem.vms.take(known.Name)
 		}
 	}
 	return errs

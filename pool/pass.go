@@ -95,6 +95,8 @@ type driver interface {
 	// would be of the target revision. It may hold the stage.
 	prepare(ctx context.Context) (ready bool)
 	create(ctx context.Context, grant supply.Grant, reason string)
+	// canRemove reports whether a delete could be sent now, as far as is known without a request.
+	canRemove() bool
 	// remove deletes drained machines, or leaves them to a later pass.
 	remove(ctx context.Context, victims []victim)
 	// finish clears away what is no longer needed, and reports whether nothing is left to do.
@@ -127,7 +129,7 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 	if !p.leaving() {
 		p.memo.Leaving = time.Time{}
 	} else if p.memo.Leaving.IsZero() {
-		p.memo.Leaving = p.now
+		p.memo.Leaving = p.now.UTC()
 	}
 
 	switch p.cfg.Kind {

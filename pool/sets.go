@@ -109,6 +109,9 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	} else if differs(read, known.ScaleSet) && known.Provisioning.Settled() && !known.ours {
 		known.listedIn = 0
 	}
+	if capacityOf(read) > capacityOf(known.ScaleSet) {
+		known.grewAt = p.now
+	}
 	known.ScaleSet, known.readAt, known.readIn = read, p.now, p.mem.passes
 	if read.Provisioning.Settled() {
 		known.busySince, known.ours = time.Time{}, false
@@ -119,7 +122,7 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 }
 
 func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {
-	added := &scaleSet{ScaleSet: set, readAt: p.now}
+	added := &scaleSet{ScaleSet: set, readAt: p.now, grewAt: p.now}
 	p.mem.sets = append(slices.Clip(p.mem.sets), added)
 	slices.SortFunc(p.mem.sets, func(a, b *scaleSet) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
 	return added

@@ -133,8 +133,8 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 	// Machines that a pool of this name once made and released keep their names.
 	prefix := s.namePrefix()
 	for _, vm := range list.byPool[cloud.PoolRef{}] {
-		if index, ours := indexOf(vm.Name, prefix); ours {
-			mem.take(index)
+		if _, derived := indexOf(vm.Name, prefix); derived && !s.holds(vm) {
+			mem.take(vm.Name)
 		}
 	}
 	return nil
@@ -200,11 +200,11 @@ func (s singles) vmID(prefix string, index int) cloud.ID {
 	return cloud.NewID(s.backend.Subscription(), s.group, cloud.TypeVM, fmt.Sprint(prefix, index))
 }
 
-func (m *vmMemory) take(index int) {
+func (m *vmMemory) take(name string) {
 	if m.taken == nil {
-		m.taken = map[int]bool{}
+		m.taken = map[string]bool{}
 	}
-	m.taken[index] = true
+	m.taken[strings.ToLower(name)] = true
 }
 
 // Creates leave gaps below the highest index by at most reuseWindow, and verify looks
@@ -225,7 +225,7 @@ func (s singles) freeIndexes(n int) (free []int, highest int) {
 	}
 	usable := func(index int) bool {
 		id := s.vmID(prefix, index)
-		return !mem.taken[index] && s.mem.roster.Find(id) == nil && !s.cfg.named[strings.ToLower(id.Name())]
+		return !mem.taken[id.Name()] && s.mem.roster.Find(id) == nil && !s.cfg.named[id.Name()]
 	}
 	slices.Sort(mem.unused)
 	mem.unused = slices.DeleteFunc(slices.Compact(mem.unused), func(index int) bool { return index < highest-reuseWindow })

@@ -109,7 +109,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		prefix := s.namePrefix()
 		swept, err = sweeper.Sweep(ctx, machine.SweepOptions{
 			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: partTypes, Keep: s.inService(settled),
-			OwnsVMName: func(name string) bool { index, ours := indexOf(name, prefix); return ours && !mem.taken[index] },
+			OwnsVMName: func(name string) bool { _, ours := indexOf(name, prefix); return ours && !mem.taken[strings.ToLower(name)] },
 		})
 	}
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))

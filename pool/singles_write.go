@@ -111,9 +111,13 @@ func (p *pass) tagVMs(ctx context.Context, members []*member, reason string, edi
 	}
 	unread := p.probeEach(ctx, ids)
 	written := make([]cloud.Tags, len(members))
+	present := make([]bool, len(members))
+	for i, m := range members {
+		present[i] = unread[i] == nil && p.mem.roster.Find(m.vm.ID) == m.vm && !m.vm.Deleting()
+	}
 	errs := p.inParallel(len(members), true, func(i int) error {
 		vm := members[i].vm
-		if unread[i] != nil || p.mem.roster.Find(vm.ID) != vm || vm.Deleting() {
+		if !present[i] {
 			return nil
 		}
 		tags, changed := edit(vm.VM)
@@ -190,11 +194,11 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		s.mem.holds[creating], s.mem.scaledIn = hold{}, 0
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errSkipped) }); i >= 0 {
-		s.createFailed(ctx, errs[i], indexes[i], offerings[i], accepted)
+		s.createFailed(ctx, errs[i], requests[i].Name, offerings[i], accepted)
 	}
 }
 
-func (s singles) createFailed(ctx context.Context, err error, index int, o supply.Offering, accepted int) {
+func (s singles) createFailed(ctx context.Context, err error, name string, o supply.Offering, accepted int) {
 	e, mem := cloud.AsError(err), &s.mem.vms
 	switch {
 	case isShortage(err):
@@ -219,9 +223,8 @@ func (s singles) createFailed(ctx context.Context, err error, index int, o suppl
 		return
 	case provision.IsTaken(err):
 		mem.verified, mem.collided = false, true
-		mem.take(index)
 	case e.Code == provision.CodeNotOurs:
-		mem.take(index)
+		mem.take(name)
 	case e.Kind == cloud.NotFound || e.Kind == cloud.Invalid:
 		// The VMO or the availability set may be gone.
 		s.mem.stale, mem.availabilitySet = true, ""
@@ -284,6 +287,8 @@ func (m *Manager) provisioner() provision.Backend {
 	backend, _ := m.backend.(provision.Backend)
 	return backend
 }
+
+func (s singles) canRemove() bool { return !s.held(deleting) }
 
 func (s singles) remove(ctx context.Context, victims []victim) {
 	if s.held(deleting) {

@@ -50,6 +50,7 @@ func (p *pass) steer(ctx context.Context, d driver) {
 	}
 
 	var grant supply.Grant
+	known := p.mem.roster.Arrivals()
 	plan := p.plan(d, nil)
 	if wanted := len(plan.Create); wanted > 0 {
 		if ready {
@@ -59,13 +60,16 @@ func (p *pass) steer(ctx context.Context, d driver) {
 			plan = p.plan(d, &room)
 		}
 	}
-	if !consistent || len(plan.Drain) > 0 && !p.floorHolds(ctx, d) {
+	if !consistent || len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.floorHolds(ctx, d)) {
 		plan.Drain = nil
 	}
 
 	tidy := p.tendNodes(ctx)
 	victims := p.drain(ctx, plan)
-	if len(plan.Create) > 0 {
+	if p.mem.roster.Arrivals() > known {
+		p.wait(ReasonInconsistentReads, "more machines exist than were counted; planning again")
+		p.soon(0)
+	} else if len(plan.Create) > 0 {
 		d.create(ctx, grant, plan.Create[0].Reason)
 	}
 	if len(victims) > 0 && consistent {
@@ -91,6 +95,7 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	for _, m := range p.members {
 		vm := m.vm
 		if m.Available() && (p.mem.roster.Find(vm.ID) != vm || vm.Deleting() || poweredOff(vm.Power)) {
+			p.wait(ReasonInconsistentReads, "%s has just gone out of service; planning again", m.Name)
 			p.soon(0)
 			return false
 		}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/internal/supply"
 )
@@ -81,6 +83,13 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	if set == nil || !u.writable(ctx, set) {
 		return
 	}
+	// Failed instances may not count in the capacity, so it cannot show that a list lacks as many.
+	if whole := set.grewAt.Add(inventory.Lag); u.tally(set.ID).failed > 0 && set.listedAt.Before(whole) {
+		set.listAt = whole
+		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, when no list can lag behind", set.ID.Name(), clock(whole))
+		u.soon(whole.Sub(u.now))
+		return
+	}
 	capacity := *set.Capacity + n
 	if !set.disagrees.IsZero() {
 		// The capacity already stands for machines that Azure failed to make.
@@ -108,6 +117,10 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 		// Half as many may fit.
 		u.backOff(cloud.AsError(err), len(u.members)+u.pending()+n/2)
 	}
+}
+
+func (u uniform) canRemove() bool {
+	return !u.held(deleting) && !slices.ContainsFunc(u.members, func(m *member) bool { return m.Deleting })
 }
 
 // remove deletes instances by name, one request to a set.

@@ -20,8 +20,9 @@ const Lag = 45 * time.Second
 type Machine struct {
 	cloud.VM
 	// Key is the ID's key.
-	Key       string
-	FirstSeen time.Time
+	Key        string
+	ProviderID string
+	FirstSeen  time.Time
 	// DeletingSince is when the pool deleted the VM or first saw it deleting.
 	DeletingSince time.Time
 	// ReadAt is the last read that covered the VM, and StatusAt the last with its power.
@@ -32,6 +33,7 @@ type Machine struct {
 
 	// directAt is the last write or direct read, which outranks a lagging list.
 	directAt time.Time
+	dropped  bool
 
 	Notes
 }
@@ -60,10 +62,16 @@ func (m *Machine) Born() time.Time { return cmp.Or(m.Created, m.FirstSeen) }
 type Roster struct {
 	machines map[string]*Machine
 	sorted   []*Machine
+	// spelled finds a machine by an ID as it was last asked for, which saves folding its case.
+	spelled map[cloud.ID]*Machine
 	// buried holds the UIDs of VMs that a lagging list may still show.
 	buried   map[string]time.Time
 	departed []*Machine
+	arrivals int
 }
+
+// Arrivals counts the machines that the roster has ever taken in.
+func (r *Roster) Arrivals() int { return r.arrivals }
 
 // All returns the machines in order of name. The slice is valid until the next change.
 func (r *Roster) All() []*Machine {
@@ -76,7 +84,19 @@ func (r *Roster) All() []*Machine {
 }
 
 // Find returns a machine, or nil.
-func (r *Roster) Find(id cloud.ID) *Machine { return r.machines[id.Key()] }
+func (r *Roster) Find(id cloud.ID) *Machine {
+	m := r.spelled[id]
+	if m != nil && !m.dropped {
+		return m
+	}
+	if m = r.machines[id.Key()]; m != nil {
+		if r.spelled == nil || len(r.spelled) > 4*len(r.machines) {
+			r.spelled = map[cloud.ID]*Machine{}
+		}
+		r.spelled[id] = m
+	}
+	return m
+}
 
 // TakeDeparted returns the machines that have gone since the last call.
 func (r *Roster) TakeDeparted() []*Machine {
@@ -128,7 +148,7 @@ func (m *Machine) outranks(listed cloud.VM, at time.Time) bool {
 // Read records a direct read.
 func (r *Roster) Read(vm cloud.VM, now time.Time) {
 	m := r.update(vm.ID.Key(), vm, now)
-	m.directAt, m.StatusAt = now, now
+	m.VM, m.directAt, m.StatusAt = vm, now, now
 }
 
 func (r *Roster) update(key string, vm cloud.VM, at time.Time) *Machine {
@@ -143,14 +163,20 @@ func (r *Roster) update(key string, vm cloud.VM, at time.Time) *Machine {
 		}
 		m = &Machine{Key: key, FirstSeen: at}
 		r.machines[key], r.sorted = m, nil
+		r.arrivals++
 	}
 
-	if vm.Power != "" || vm.FailureCode != "" {
+	switch {
+	case vm.Power != "":
 		m.StatusAt = at
-	} else if vm.Provisioning == m.Provisioning {
-		vm.Power, vm.AgentReady, vm.FailureCode, vm.FailureMessage = m.Power, m.AgentReady, m.FailureCode, m.FailureMessage
-	} else {
+	case vm.Provisioning == m.Provisioning:
+		vm.Power, vm.AgentReady = m.Power, m.AgentReady
+		vm.FailureCode, vm.FailureMessage = cmp.Or(vm.FailureCode, m.FailureCode), cmp.Or(vm.FailureMessage, m.FailureMessage)
+	default:
 		m.StatusAt = time.Time{}
+	}
+	if m.ID != vm.ID {
+		m.ProviderID = vm.ID.ProviderID()
 	}
 	m.VM, m.ReadAt, m.Doubtful = vm, at, false
 	if vm.Provisioning != cloud.Deleting {
@@ -176,7 +202,7 @@ func (r *Roster) Deleted(m *Machine, now time.Time, unsure bool) {
 // Disown drops a VM that exists but is no longer the pool's.
 func (r *Roster) Disown(m *Machine) {
 	delete(r.machines, m.Key)
-	r.sorted = nil
+	r.sorted, m.dropped = nil, true
 }
 
 // Gone records that a VM does not exist.

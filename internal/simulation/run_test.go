@@ -218,7 +218,7 @@ func (r *run) checkViolations() {
 }
 
 // hadUnseenLoss reports whether the pool lost a machine so lately that its Node still says
-// Ready and a list may still show it. Without Nodes, that goes for a loss of health too.
+// Ready. Without Nodes, that goes for a loss of health too, which a list shows late.
 func (r *run) hadUnseenLoss(s *subject) bool {
 	const unseenFor = 41 * time.Second
 	return r.sim.Now().Sub(s.lastLoss) <= unseenFor

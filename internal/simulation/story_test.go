@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/fake"
@@ -27,7 +30,12 @@ func (r *run) play() (f *failure) {
 	r.subjects = append(r.subjects, r.newSubject("prod", "web"))
 	if r.chance(0.25) {
 		neighbour := pick(r, cloud.PoolRef{Owner: "prod", Pool: "web2"}, cloud.PoolRef{Owner: "prod2", Pool: "web"}, cloud.PoolRef{Owner: "Prod", Pool: "web"})
-		r.subjects = append(r.subjects, r.newSubject(neighbour.Owner, neighbour.Pool))
+		s := r.newSubject(neighbour.Owner, neighbour.Pool)
+		// Owners that differ only in case would share the name of an availability set.
+		if neighbour.Owner == "Prod" {
+			s.spec.Zones = []string{"1", "2"}
+		}
+		r.subjects = append(r.subjects, s)
 	}
 	for _, s := range r.subjects {
 		r.expect(s)
@@ -133,7 +141,7 @@ func (r *run) strike(s *subject) {
 		s.lastLoss = r.sim.Now()
 	case what == "lose" && rolled && !s.spec.ExternalScaling:
 		_ = outsider.DeleteVM(vm.UID)
-		s.lastLoss = r.sim.Now()
+		s.lastLoss = r.sim.Now().Add(vm.DeleteTime)
 	case what == "failed but ready":
 		r.sim.Inject(fake.FailedButReady(vm.UID, 2*time.Minute))
 	case what == "unreachable":
@@ -274,7 +282,7 @@ func (r *run) checkQuiet() {
 			if r.sim.WritesSince(counts) > 0 {
 				r.fail(s, "write at rest", "%v", s.last.Actions)
 			} else if !reflect.DeepEqual(s.status, statuses[s]) {
-				r.fail(s, "status changed at rest", "\n%+v\n%+v", statuses[s], s.status)
+				r.fail(s, "status changed at rest", "%s", strings.Join(strings.Fields(cmp.Diff(statuses[s], s.status)), " "))
 			}
 		}
 		r.restart()
