@@ -99,6 +99,7 @@ func TestPlanAndStatusShowThePoolAndWriteNothing(t *testing.T) {
 			a.run("plan", "-f", now).want(t, exitDone, "No changes"),
 			a.run("plan", "-f", next).want(t, exitDone, "12 to replace", "~ template.image (replaces nodes)",
 				"- Canonical:ubuntu-24_04-lts:server:24.04."+oldVersion, "+ Canonical:ubuntu-24_04-lts:server:24.04."+newVersion),
+			a.run("apply", "-f", edited(t, "uniform", bootstrap("1"), spot)).want(t, exitNotDone, "allowSuccessor"),
 			a.run("status", "-f", now).want(t, exitDone, "12 desired, 12 ready", a.VMs()[11].Name))
 	})
 	if f := decode[pool.Plan](t, shown[1].stdout).Forecast; f.Replace != 12 || f.PeakVMs != 15 {

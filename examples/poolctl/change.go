@@ -48,7 +48,7 @@ func applyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if leaving := undrainedBy(plan.Forecast, s.spec); leaving > 0 && !f.noDrain {
+		if leaving := undrainedBy(plan, s.spec); leaving > 0 && !f.noDrain {
 			return badInputf("this would remove %s, but %w", plural(leaving, "node"), errNeedsNoDrain)
 		}
 		s.cmd.PrintErrf("Applying %s: %s\n", s.name(), sizeChange(plan.Forecast))
@@ -57,14 +57,16 @@ func applyCommand() *cobra.Command {
 }
 
 // undrainedBy counts the nodes that would go undrained. AKS drains those that it replaces.
-func undrainedBy(forecast pool.Forecast, spec pool.Spec) int {
-	switch {
-	case spec.Paused || spec.Existing != nil && !spec.Existing.Adopt:
+func undrainedBy(plan pool.Plan, spec pool.Spec) int {
+	switch forecast := plan.Forecast; {
+	case spec.Paused || spec.Existing != nil && !spec.Existing.Adopt,
+		plan.Status.Condition(pool.Stalled).Reason == pool.ReasonNeedsSuccessor:
 		return 0
 	case spec.Kind == pool.KindAKS:
 		return forecast.Remove
+	default:
+		return forecast.Remove + forecast.Replace
 	}
-	return forecast.Remove + forecast.Replace
 }
 
 func deleteCommand() *cobra.Command {

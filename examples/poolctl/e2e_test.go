@@ -81,7 +81,7 @@ func TestAKilledApplyIsFinishedByTheNext(t *testing.T) {
 	if out, err := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", c.binary, ".").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	server := exec.CommandContext(ctx, c.binary, "serve", "--time-scale", "300", "-o", "json")
+	server := exec.CommandContext(ctx, c.binary, "serve", "--time-scale", "150", "-o", "json")
 	server.Env = []string{"TMPDIR=" + t.TempDir()}
 	printed := start(t, server, server.StdoutPipe)
 	defer func() {

@@ -62,7 +62,7 @@ func (s *session) writePlan(t *text, plan pool.Plan) {
 	t.table("Next steps", actions)
 	t.table("Waiting for", waits)
 	t.table("Forecast", forecastRows(f))
-	if leaving := undrainedBy(f, s.spec); leaving > 0 {
+	if leaving := undrainedBy(plan, s.spec); leaving > 0 {
 		t.linef("")
 		t.linef("Apply needs --no-drain, since %s would go undrained.", plural(leaving, "node"))
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -115,6 +116,27 @@ func TestLastingFaultsEndAsDocumented(t *testing.T) {
 			ending(roll(next, "stuck-drain=1"), "stalled DrainBlocked").within(t, 13, 12, 15)
 			simulated(t, exitDone, "--from", edited(t, "uniform", ofKind(kind), spot), "--fault", "evict=4").within(t, 12, 8, 15)
 		})
+	}
+}
+
+func TestAnUpgradeOfAnAgentPoolGetsThroughFaults(t *testing.T) {
+	for _, fault := range []string{"throttle=0.2", "error=0.2", "lost-reply=0.2", "stale-list=0.5", "crash=1", "upper-case", "policy-tags"} {
+		if r := simulated(t, exitDone, "--from", sample("aks"), "--to", sample("aks-next"), "--fault", fault).within(t, 6, 6, 8); len(r.faults) == 0 {
+			t.Errorf("%s never struck", fault)
+		}
+	}
+}
+
+func TestTheManualsCommandsEndAsItSays(t *testing.T) {
+	rows := regexp.MustCompile("`(--from .*)` \\| ([a-z-]+) \\|").FindAllStringSubmatch(readFile(t, "../../docs/poolctl.md"), -1)
+	if len(rows) == 0 {
+		t.Fatal("the manual has no commands")
+	}
+	t.Chdir("../specs")
+	for _, row := range rows {
+		if got := poolctl(t, "", strings.Fields("simulate "+row[1])...); !strings.Contains(got.stdout, "Outcome       "+row[2]) || strings.Contains(got.stderr, "broken promise") {
+			t.Errorf("%s\n%s", row[1], got.stderr)
+		}
 	}
 }
 

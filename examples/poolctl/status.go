@@ -32,6 +32,9 @@ func statusCommand() *cobra.Command {
 
 func (s *session) writeStatus(t *text, status pool.Status, members []pool.Member) {
 	t.linef("Pool %s", s.name())
+	if status.Counts != nil && status.Counts.Total == 0 && status.Resource == "" {
+		t.linef("It has no VM and no scale set.")
+	}
 	var facts [][]string
 	if c := status.Counts; c != nil {
 		facts = append(facts, []string{"Nodes", fmt.Sprintf("%d desired, %d ready, %d up to date, %d outdated, %d draining, %d deleting, %d in all",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func simulated(t *testing.T, status int, args ...string) record {
 		now = e.T
 		switch {
 		case r.outcome != "":
-			if e.Event == "request" && e.Method != "GET" || e.VM != "" {
+			if e.Event == "request" && e.Method != http.MethodGet || e.VM != "" {
 				r.lateWrites++
 			}
 			continue

@@ -23,6 +23,8 @@ const (
 	restartTime = 2 * time.Second
 	// resyncTime is the wait after a pass that asks for no other.
 	resyncTime = 5 * time.Minute
+	// shortestSecret is the least that cannot occur in a tag by chance.
+	shortestSecret = 16
 	// defaultDrainTimeout is that of pool.Rollout.
 	defaultDrainTimeout = "15m"
 )
@@ -44,20 +46,25 @@ type stage struct {
 	controller *controller
 }
 
-// Run plays the scenario. The same play always gives the same result.
-func (p *Play) Run(ctx context.Context) (Result, error) {
-	s := stage{Scenario: p.scenario, sim: p.scenario.newWorld()}
-	s.controller = &controller{sim: s.sim, arm: armsim.New(s.sim, nil), random: rand.New(rand.NewPCG(s.Seed, 0))}
-	if err := s.controller.start(); err != nil {
-		return Result{}, err
-	}
-	for _, secret := range []cloud.Secret{s.From.Template.CustomData, s.From.Template.UserData, s.To.Template.CustomData, s.To.Template.UserData} {
-		// Shorter text could occur in a tag by chance.
-		if len(secret) >= 16 {
-			s.sim.ExpectSecret(string(secret))
+func newStage(scenario Scenario) (*stage, error) {
+	s := &stage{Scenario: scenario, sim: scenario.newWorld()}
+	for _, t := range []cloud.Template{s.From.Template, s.To.Template} {
+		for _, secret := range []cloud.Secret{t.CustomData, t.UserData, t.AdminPassword} {
+			if len(secret) >= shortestSecret {
+				s.sim.ExpectSecret(string(secret))
+			}
 		}
 	}
+	s.controller = &controller{sim: s.sim, arm: armsim.New(s.sim, nil), random: rand.New(rand.NewPCG(s.Seed, 0))}
+	return s, s.controller.start()
+}
 
+// Run plays the scenario. The same play always gives the same result.
+func (p *Play) Run(ctx context.Context) (Result, error) {
+	s, err := newStage(p.scenario)
+	if err != nil {
+		return Result{}, err
+	}
 	last := goal{spec: s.From}
 	ending, budget, err := s.converge(ctx, last, "Creating")
 	if err != nil {
@@ -152,7 +159,7 @@ func (s *stage) converge(ctx context.Context, g goal, verb string) (Ending, roll
 			progress.OnPass(res, err)
 		}
 		if err == nil && res.Done && (g.remove || s.settled(g, budget.Replicas)) {
-			return Ending{Outcome: Done, Reason: string(s.doneReason(g))}, budget, nil
+			return Ending{Outcome: Done, Reason: string(g.doneReason())}, budget, nil
 		}
 		if ending, over := judge.after(res, err); over {
 			return ending, budget, nil
@@ -163,7 +170,7 @@ func (s *stage) converge(ctx context.Context, g goal, verb string) (Ending, roll
 	}
 }
 
-func (s *stage) doneReason(g goal) pool.Reason {
+func (g goal) doneReason() pool.Reason {
 	if g.remove {
 		return pool.ReasonDeleted
 	}

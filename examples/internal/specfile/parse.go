@@ -46,7 +46,7 @@ func parse(r io.Reader) (*yaml.Node, *Fault) {
 		case errors.Is(err, io.EOF):
 			return root, new(extent).add(root, 1)
 		case err != nil:
-			return nil, syntaxFault(err)
+			return nil, syntaxFault(err, data)
 		case isNull(doc.Content[0]):
 		case root != nil:
 			return nil, &Fault{Line: doc.Line, Cause: "a second document starts here; keep one spec in a file"}
@@ -73,7 +73,9 @@ func respellJSON(data []byte) []byte {
 	})
 }
 
-func syntaxFault(err error) *Fault {
+var slashComment = regexp.MustCompile(`(?m)^\s*//`)
+
+func syntaxFault(err error, data []byte) *Fault {
 	fault := Fault{Cause: strings.TrimPrefix(err.Error(), "yaml: ")}
 	if _, err := fmt.Sscanf(fault.Cause, "line %d:", &fault.Line); err == nil {
 		_, fault.Cause, _ = strings.Cut(fault.Cause, ": ")
@@ -84,6 +86,13 @@ func syntaxFault(err error) *Fault {
 		fault.Cause = "an alias has no anchor; put a value that starts with * in quotes"
 	case strings.Contains(fault.Cause, "UTF-8"), strings.Contains(fault.Cause, "control characters"):
 		fault.Cause += "; save the file as UTF-8"
+	case bytes.Contains(data, []byte("\u00a0")):
+		before, _, _ := bytes.Cut(data, []byte("\u00a0"))
+		fault.Cause += fmt.Sprintf("; line %d has a no-break space, which does not count as a space", bytes.Count(before, []byte("\n"))+1)
+	case slashComment.Match(data):
+		fault.Cause += "; a comment starts with #, not //"
+	case bytes.HasPrefix(data, []byte("```")):
+		fault.Line, fault.Cause = 1, "remove the Markdown fence around the spec"
 	case strings.Contains(fault.Cause, "cannot start any token"):
 		fault.Cause += "; indent with spaces, not tabs, and put a value that starts with @, % or ` in quotes"
 	}

@@ -30,8 +30,10 @@ const heartbeats = 10
 // OnPass fits [pool.ConvergeOptions].
 func (p *Progress) OnPass(res pool.Result, err error) {
 	line, alarm := "not read yet", ""
-	if c := res.Status.Counts; c != nil {
-		line = fmt.Sprintf("%d/%d up to date, %d ready, %d VMs", c.Updated, c.Desired, c.Ready, c.Total)
+	if c := res.Status.Counts; c != nil && res.Status.Is(pool.Deleting) {
+		line = fmt.Sprintf("%d left", c.Total)
+	} else if c != nil {
+		line = fmt.Sprintf("%d/%d up to date, %d ready, %d in all", c.Updated, c.Desired, c.Ready, c.Total)
 	}
 	note := ""
 	switch stalled := res.Status.Condition(pool.Stalled); {

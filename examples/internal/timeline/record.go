@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"math"
 	"net/http"
 	"time"
 
@@ -34,7 +35,7 @@ func New(events []fake.Event, from int, vms []fake.VM) *Run {
 		at := max(0, time.Duration((e.T-start)*float64(time.Second)))
 		r.Length = at
 		if vm, shown := truth[e.VM]; shown && e.Kind == fake.EventCreated {
-			nodes[e.VM] = &node{name: vm.Name, zone: e.Zone, size: e.Size, image: string(e.Image), old: i < from, createTime: vm.CreateTime}
+			nodes[e.VM] = &node{name: vm.Name, zone: e.Zone, size: e.Size, image: string(e.Image), old: i < from, createTime: createTime(vm)}
 			all = append(all, nodes[e.VM])
 		}
 		switch n := nodes[e.VM]; {
@@ -60,6 +61,14 @@ func New(events []fake.Event, from int, vms []fake.VM) *Run {
 		}
 	}
 	return r
+}
+
+// createTime is longer than any run for a VM that was never provisioned.
+func createTime(vm fake.VM) time.Duration {
+	if vm.ProvisionedAt.IsZero() {
+		return math.MaxInt64 / 2
+	}
+	return vm.ProvisionedAt.Sub(vm.CreatedAt)
 }
 
 // after returns the phase to which an event moves the node, if it moves it.

@@ -36,7 +36,7 @@ func replacement(name string) *Run {
 		{T: 105, Kind: fake.EventDeleting, VM: "a"},
 		{T: 106, Kind: fake.EventDeleted, VM: "a"},
 		{T: 106, Kind: fake.EventRequest, Method: "GET", Status: 404},
-	}, 4, []fake.VM{{UID: "a", Name: "a"}, {UID: "b", Name: name, CreateTime: time.Second}})
+	}, 4, []fake.VM{{UID: "a", Name: "a"}, {UID: "b", Name: name, CreatedAt: time.Unix(100, 0), ProvisionedAt: time.Unix(101, 0)}})
 	run.Title, run.Outcome, run.Budget = name, "done", &rollout.Budget{Replicas: 1, MaxSurge: 1}
 	return run
 }
@@ -114,10 +114,10 @@ func TestProgressIsSparseButMissesNoTrouble(t *testing.T) {
 	pass(2*time.Minute, 1, nil)
 	pass(10*time.Minute, 1, nil)
 	pass(time.Second, 3, nil)
-	want := `    0:00  0/3 up to date, 0 ready, 3 VMs
-    0:02  1/3 up to date, 1 ready, 3 VMs; will retry: no reply
-   12:03  1/3 up to date, 1 ready, 3 VMs
-   12:04  3/3 up to date, 3 ready, 3 VMs; done
+	want := `    0:00  0/3 up to date, 0 ready, 3 in all
+    0:02  1/3 up to date, 1 ready, 3 in all; will retry: no reply
+   12:03  1/3 up to date, 1 ready, 3 in all
+   12:04  3/3 up to date, 3 ready, 3 in all; done
 `
 	if diff := cmp.Diff(want, out.String()); diff != "" {
 		t.Error(diff)
