@@ -127,7 +127,7 @@ func rejection(r request, got reply, f fault, now time.Time) *cloud.Error {
 	case failure.Kind == cloud.Throttled && failure.RetryAfter == 0:
 		failure.RetryAfter = defaultPause
 	case failure.Kind != cloud.Conflict:
-	case got.status == http.StatusPreconditionFailed, f.is("EtagMismatch"), r.create && f.says("already exists"):
+	case got.status == http.StatusPreconditionFailed, f.is("EtagMismatch"):
 		failure.Code = cloud.CodePreconditionFailed
 	case f.preempted():
 		failure.Code = cloud.CodePreempted

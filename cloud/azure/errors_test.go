@@ -89,10 +89,15 @@ func TestTheCauseMayBeInTheDetails(t *testing.T) {
 }
 
 func TestATakenNameIsAFailedPrecondition(t *testing.T) {
-	for _, a := range []answer{{status: 412}, armError(409, "EtagMismatch", ""), armError(409, "Conflict", "The pool already exists.")} {
+	for _, a := range []answer{{status: 412}, armError(409, "EtagMismatch", "")} {
 		err := wantKind(t, errOf(newRig(t, a).PutAgentPool(t.Context(), nil, cloud.AgentPool{ID: poolID})), cloud.Conflict)
 		equal(t, "code", err.Code, cloud.CodePreconditionFailed)
 	}
+}
+
+func TestALeftoverDiskIsNotATakenName(t *testing.T) {
+	_, writes := everyCall(t.Context(), newRig(t, armError(409, "ConflictingUserInput", "Disk web-1-os already exists in resource group rapid.")).Cloud)
+	equal(t, "code", wantKind(t, writes["CreateVM"](), cloud.Conflict).Code, "ConflictingUserInput")
 }
 
 func TestOnlyDeletingWhatIsAbsentSucceeds(t *testing.T) {
