@@ -79,6 +79,44 @@ func TestAChangeThatTheWorldCannotMakeIsRefused(t *testing.T) {
 	r.expect(r.send(patch, vmID, `{"properties":{"hardwareProfile":{"vmSize":"Standard_D4s_v5"}}}`), 409, fields{"error.code": "OperationNotAllowed"})
 }
 
+func withOneOfEach(t testing.TB) *rig {
+	r := withSet(t)
+	r.sim.AddCluster("rg", "aks", "eastus", "1.33.5")
+	r.settle(put, poolID, poolBody)
+	r.settle(put, nicID, nicBody)
+	r.settle(put, vmID, vmBody)
+	return r
+}
+
+func TestAnyMemberMayBeNullOrOfAnotherType(t *testing.T) {
+	for id, body := range map[string]string{setID: setBody, vmID: vmBody, nicID: nicBody, poolID: poolBody} {
+		r, root := withOneOfEach(t), decode[any](body)
+		var vary func(any)
+		vary = func(node any) {
+			items, _ := node.([]any)
+			for _, item := range items {
+				vary(item)
+			}
+			members, _ := node.(map[string]any)
+			for key, original := range members {
+				for _, odd := range []any{nil, "", -1, map[string]any{}, []any{}} {
+					members[key] = odd
+					text := string(must(json.Marshal(root)))
+					for _, got := range []answer{r.send(put, id, text), r.send(patch, id, text), r.send(get, id, "")} {
+						if got.status >= 500 || !json.Valid([]byte(got.body)) {
+							t.Fatalf("%s as %v: %d %s", key, odd, got.status, got.body)
+						}
+					}
+					r.sim.Advance(15 * time.Minute)
+				}
+				members[key] = original
+				vary(original)
+			}
+		}
+		vary(root)
+	}
+}
+
 // FuzzRequest sends one request to a world that holds one of everything, and
 // then reads what it may have written.
 func FuzzRequest(f *testing.F) {
@@ -100,11 +138,7 @@ func FuzzRequest(f *testing.F) {
 	}
 	f.Add(uint8(0), setID+"/virtualMachines", "api-version=1&$expand=instanceView&$skipToken=-1", "")
 	f.Fuzz(func(t *testing.T, method uint8, path, query, body string) {
-		r := withSet(t)
-		r.sim.AddCluster("rg", "aks", "eastus", "1.33.5")
-		r.settle(put, poolID, poolBody)
-		r.settle(put, nicID, nicBody)
-		r.settle(put, vmID, vmBody)
+		r := withOneOfEach(t)
 		for _, step := range [][2]string{{methods[int(method)%len(methods)], path}, {get, path}, {get, setID + "/virtualMachines"}} {
 			request := httptest.NewRequest(step[0], "/", strings.NewReader(body))
 			request.URL.Path, request.URL.RawQuery = step[1], query
