@@ -1,0 +1,31 @@
+MODULES := . kube examples/controller
+SEEDS ?= 100000
+FUZZTIME ?= 2m
+GOLANGCI_LINT ?= golangci-lint
+
+.PHONY: test lint soak fuzz bench generate install-check
+
+# Every test of every module. AZPOOL_RECORDINGS names a folder of recorded ARM traffic.
+test:
+	hack/test.sh
+
+lint:
+	for module in $(MODULES); do \
+		(cd $$module && go vet -tags recordings,live,controlplane ./... && $(GOLANGCI_LINT) run ./...) || exit 1; \
+	done
+
+soak:
+	go test ./internal/simulation -run TestSeeds -v -timeout 0 -seeds $(SEEDS)
+
+fuzz:
+	hack/fuzz.sh $(FUZZTIME)
+
+bench:
+	go run ./internal/bench
+
+generate:
+	hack/generate.sh
+
+# Installs poolctl and builds importers from the last commit, outside the checkout.
+install-check:
+	hack/install-check.sh
