@@ -45,6 +45,9 @@ const (
 	// CodePaced is Throttled: the backend held the request back to stay within
 	// Azure's limits, and Azure never saw it.
 	CodePaced = "PacedByClient"
+	// CodePaused is Throttled: the backend held the request back because Azure
+	// throttled an earlier one of the same bucket.
+	CodePaused = "PausedByClient"
 )
 
 // Error is a failed request or operation. Its text holds no request body.

@@ -10,6 +10,7 @@ import (
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/catalog"
 	"github.com/azpool/azpool/internal/provision"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 const vmIsBeingMade = "the VM is being made"
@@ -119,7 +120,7 @@ func (p *pass) follow(ctx context.Context, vm cloud.VM, createFailure *cloud.Err
 	if !provision.CreatedAt(time.Time{}, vm.Tags).Equal(p.status.Progress.Stamp) {
 		createFailure = nil // An old status tells of an earlier VM of that name.
 	}
-	cause := provisioningFailure(vm, createFailure)
+	cause := scrub.Error(provisioningFailure(vm, createFailure), p.spec.Template)
 	if cause == nil {
 		return p.created()
 	}

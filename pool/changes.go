@@ -17,15 +17,13 @@ func (p *pass) preview(ctx context.Context) {
 	var tags cloud.Tags
 	var seen revision.Shape
 	switch newest := p.newestMember(); {
-	case p.cfg.Kind == KindAKS && p.mem.agentPool != nil:
-		tags, seen = p.mem.agentPool.Template.Tags, shapeOfAgentPool(*p.mem.agentPool)
 	case p.cfg.Kind == KindUniform && len(p.mem.sets) > 0:
 		set := p.mem.sets[0]
 		if current := (uniform{p}).current(); current != nil {
 			set = current
 		}
 		tags, seen = set.Tags, shapeOfSet(set.ScaleSet)
-	case p.cfg.Kind != KindAKS && newest != nil:
+	case newest != nil:
 		tags, seen = newest.vm.Tags, p.target.Shape
 		seen.Template.Size, seen.Template.Image = newest.vm.Size, newest.vm.Image
 		if set := p.findSet(newest.vm.ScaleSetID); set != nil {

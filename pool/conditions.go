@@ -136,6 +136,8 @@ func (p *pass) stalled() Condition {
 		return calm
 	case overdue.Status == True:
 		return overdue
+	case retrying && p.observed:
+		return Condition{Type: Stalled, Status: True, Reason: p.memo.Backoff.Reason, Message: p.memo.Backoff.Message}
 	case retrying:
 		return before
 	}

@@ -59,6 +59,9 @@ func (p *pass) predict(ctx context.Context) Forecast {
 		}
 	}
 	job.Slots = surge + budget.MaxUnavailable
+	// Azure seldom hits an exactly even split by itself.
+	zones := len(p.cfg.Zones)
+	job.Rebalance = job.Batched && zones > 1 && budget.Replicas%zones == 0 && job.Slots < f.Replace
 	f.Duration, f.Requests = job.Estimate()
 	return f
 }

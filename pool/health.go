@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -95,7 +96,9 @@ func suffix(detail string) string {
 // out of, and how long to hold off.
 func (p *pass) learn(ctx context.Context) {
 	b := &p.memo.Backoff
-	recovered := p.count(func(m *member) bool { return m.Ready && m.Created.After(b.At) }) > 0 && !p.now.Before(b.until())
+	recovered := b.Failures > 0 && !p.now.Before(b.until()) &&
+		(p.count(func(m *member) bool { return m.Ready && m.vm.FirstSeen.After(b.At) && m.since.After(b.At) }) > 0 ||
+			len(p.members) > b.Ceiling && p.count(func(m *member) bool { return !m.Ready }) == 0)
 	if b.Revision != p.target.Revision || recovered {
 		*b = backoff{}
 	}
@@ -107,8 +110,8 @@ func (p *pass) learn(ctx context.Context) {
 		if m.Outdated != "" {
 			continue
 		}
-		failure := &cloud.Error{Kind: cloud.KindOfCode(vm.FailureCode), Op: "create", Resource: vm.ID, Code: vm.FailureCode, Message: vm.FailureMessage}
-		if vm.FailureCode == "" {
+		failure := &cloud.Error{Kind: cloud.KindOfCode(vm.FailureCode), Op: "create " + m.Name, Code: vm.FailureCode, Message: vm.FailureMessage}
+		if failure = p.scrubbed(failure); vm.FailureCode == "" {
 			failure.Message = cmp.Or(m.Dead, m.Broken)
 		}
 		p.telemetry.failed(ctx, p.cfg.ref, creating, failure)
@@ -136,7 +139,7 @@ func (p *pass) backOff(cause *cloud.Error, ceiling int) {
 	b := &p.memo.Backoff
 	message := describe(cause)
 	if cause.Kind == cloud.UnknownOutcome {
-		message = fmt.Sprintf("%s failed%s%s", cause.Resource.Name(), suffix(cause.Code), suffix(cause.Message))
+		message = fmt.Sprintf("%s failed%s%s", strings.TrimSpace(cause.Op+" "+cause.Resource.Name()), suffix(cause.Code), suffix(cause.Message))
 	}
 	*b = backoff{
 		Revision: p.target.Revision, Failures: b.Failures + 1, Ceiling: ceiling, At: p.now.UTC(),
@@ -168,7 +171,10 @@ func isShortage(err error) bool {
 func (p *pass) need() supply.Need {
 	need := supply.Need{Location: p.cfg.Location, Template: p.target.Template, Freed: p.mem.lastGone}
 	if p.cfg.Kind != KindUniform {
-		need.Zones = p.cfg.Zones
+		need.Zones, need.Load = p.cfg.Zones, map[string]int{}
+		for _, m := range p.those(func(m *member) bool { return !isDue(m) && m.Dead == "" && m.Broken == "" && !m.Named }) {
+			need.Load[m.Zone]++
+		}
 	}
 	return need
 }
@@ -181,10 +187,17 @@ func (p *pass) procure(ctx context.Context, creates []rollout.Create, total int)
 			p.block(ReasonQuota, "%s holds at most %d machines and has %d; lower replicas or allow rollout.maxUnavailable", container, most, held)
 		}
 	}
-	if b := p.memo.Backoff; b.Failures > 0 && b.Ceiling-total < len(creates) && !p.dueAt(b.until()) {
-		creates = creates[:max(0, b.Ceiling-total)]
-		if len(creates) == 0 {
-			p.addWait(Wait{Reason: b.Reason, Message: fmt.Sprintf("%s; next try at %s", b.Message, clock(b.until())), Overdue: b.Failures > 1})
+	if b := p.memo.Backoff; b.Failures > 0 && b.Ceiling-total < len(creates) {
+		switch room := max(0, b.Ceiling-total); {
+		case !p.dueAt(b.until()):
+			if creates = creates[:room]; room == 0 {
+				p.addWait(Wait{Reason: b.Reason, Message: fmt.Sprintf("%s; next try at %s", b.Message, clock(b.until())), Overdue: b.Failures > 1})
+			}
+		case b.Failures > 1:
+			// One machine finds out whether the cause is gone.
+			if creates = creates[:max(0, b.Ceiling+1-total)]; len(creates) == 0 {
+				p.wait(b.Reason, "%s; trying again with one machine", b.Message)
+			}
 		}
 	}
 	if len(creates) == 0 || p.held(creating) || !p.sizeFits(ctx) {

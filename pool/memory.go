@@ -107,6 +107,11 @@ type vmMemory struct {
 	lastCreate      time.Time
 	availabilitySet cloud.ID
 
+	// deleteTime is how long to leave a deleting VM before the first look.
+	deleteTime time.Duration
+	// suspect are the kinds of part that a sweep must list. Nil, before the first clean one, is all.
+	suspect []cloud.ResourceType
+
 	// litter says that parts may be left over, and swept is the time of the last sweep.
 	litter bool
 	swept  time.Time

@@ -76,7 +76,7 @@ func (p *pass) suspects() (suspects []*inventory.Machine) {
 		case m.Joining && p.mem.wary:
 			due = latest(born.Add(25*time.Second), last.Add(30*time.Second))
 		case m.Joining:
-			due = latest(born.Add(80*time.Second), last.Add(time.Minute))
+			due = latest(born.Add(100*time.Second), last.Add(time.Minute))
 		case last.Before(m.since):
 			due = p.now
 		default:

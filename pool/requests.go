@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 // write makes one request unless its class is held back, and reports whether it was
@@ -65,9 +67,11 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 	case cloud.Throttled:
 		// A list of many pages needs more room than Retry-After promises.
 		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, delay)
-		if e.Code == cloud.CodePaced {
-			delay = max(e.RetryAfter, time.Second)
-			wait = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
+		switch e.Code {
+		case cloud.CodePaced:
+			wait, delay = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}, max(e.RetryAfter, time.Second)
+		case cloud.CodePaused:
+			wait.Message, delay = e.Op+": Azure has throttled requests of this kind", max(e.RetryAfter, time.Second)
 		}
 	case cloud.Conflict:
 		wait.Reason, delay = ReasonBusy, max(e.RetryAfter, delay)
@@ -90,6 +94,12 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 	if !paced(err) || class != reading {
 		h.until, h.wait = p.now.Add(delay), wait
 	}
+}
+
+// scrubbed is for a failure that Azure tells of later, when the backend no longer knows
+// what the request held.
+func (p *pass) scrubbed(failure *cloud.Error) *cloud.Error {
+	return scrub.Error(failure, p.cfg.Template, *cmp.Or(p.cfg.PreviousTemplate, &cloud.Template{}))
 }
 
 // describe leaves out the request ID, which would change Status with every retry.

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,13 +57,17 @@ func (s singles) read(ctx context.Context) error {
 func (s singles) readVMs(ctx context.Context) error {
 	// A rollout reads its machines one by one as they go, so it needs lists less.
 	every, mem := idleInterval, &s.mem.vms
-	if s.now.Sub(latest(mem.lastCreate, s.mem.lastGone)) < 3*time.Minute && !s.cfg.ExternalScaling && s.target.Template.Spot == nil {
-		every = 5 * time.Minute
+	if s.now.Sub(latest(mem.lastCreate, s.mem.lastGone)) < 15*time.Minute && s.memo.Trial.Key != "" && !s.cfg.ExternalScaling && s.target.Template.Spot == nil {
+		every = 15 * time.Minute
 	}
 	var going []cloud.ID
+	var unchecked []*inventory.Machine
 	for _, m := range s.mem.roster.All() {
-		if m.Deleting() && s.dueAt(nextCheck(m)) {
+		if m.Deleting() && s.dueAt(s.nextCheck(m)) {
 			going = append(going, m.ID)
+			if m.ReadAt.Sub(m.DeletingSince) < cmp.Or(mem.deleteTime, typicalDelete)/2 && !deletesQuickly(m) {
+				unchecked = append(unchecked, m)
+			}
 		}
 	}
 
@@ -82,27 +87,49 @@ func (s singles) readVMs(ctx context.Context) error {
 
 	going = slices.DeleteFunc(going, func(id cloud.ID) bool {
 		m := s.mem.roster.Find(id)
-		return m == nil || m.Doubtful || !m.Deleting() || m.Provisioning == cloud.Deleting && s.now.Before(nextCheck(m))
+		return m == nil || m.Doubtful || !m.Deleting() || m.Provisioning == cloud.Deleting && s.now.Before(s.nextCheck(m))
 	})
 	if err := s.settleDoubts(ctx); err != nil {
 		return err
 	}
-	err = s.optional(ctx, s.probe(ctx, going))
+	if err = s.probe(ctx, going); err == nil {
+		s.timeDeletes(unchecked)
+	}
 	for _, m := range s.mem.roster.All() {
 		if m.Deleting() {
-			s.dueAt(nextCheck(m))
+			s.dueAt(s.nextCheck(m))
 		}
 	}
-	return err
+	return s.optional(ctx, err)
 }
 
-// nextCheck is when to look whether a VM has gone. A running one takes some 40 s.
-func nextCheck(m *inventory.Machine) time.Time {
-	first := 37 * time.Second
-	if m.Power == cloud.PowerDeallocated || m.FailureCode != "" {
+// nextCheck is when to look whether a VM has gone.
+func (s singles) nextCheck(m *inventory.Machine) time.Time {
+	first := cmp.Or(s.mem.vms.deleteTime, typicalDelete)
+	if deletesQuickly(m) {
 		first = 4 * time.Second
 	}
-	return latest(m.DeletingSince.Add(first), m.ReadAt.Add(min(max(8*time.Second, m.ReadAt.Sub(m.DeletingSince)/6), time.Minute)))
+	return latest(m.DeletingSince.Add(first), m.ReadAt.Add(min(max(10*time.Second, m.ReadAt.Sub(m.DeletingSince)/4), time.Minute)))
+}
+
+// typicalDelete is how long three in four deletes of a running VM take, by the recordings.
+const typicalDelete = 48 * time.Second
+
+func deletesQuickly(m *inventory.Machine) bool {
+	return m.Power == cloud.PowerDeallocated || m.FailureCode != ""
+}
+
+// timeDeletes steers the first check toward the time by which three in four deletes have ended.
+func (s singles) timeDeletes(checked []*inventory.Machine) {
+	mem := &s.mem.vms
+	for _, m := range checked {
+		estimate := cmp.Or(mem.deleteTime, typicalDelete)
+		if s.mem.roster.Find(m.ID) == m {
+			mem.deleteTime = min(estimate+estimate*3/100, 2*time.Minute)
+		} else {
+			mem.deleteTime = max(estimate-estimate/100, 10*time.Second)
+		}
+	}
 }
 
 func (s singles) list(ctx context.Context) error {

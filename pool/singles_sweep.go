@@ -14,7 +14,7 @@ import (
 )
 
 // sweepInterval is how often a long rollout clears away what its deletes left behind.
-const sweepInterval = 30 * time.Minute
+const sweepInterval = time.Hour
 
 var partTypes = []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk, cloud.TypeAvailabilitySet}
 
@@ -78,6 +78,7 @@ func (s singles) retire(ctx context.Context, set *scaleSet) {
 // sweep reports whether no part is known or suspected to be left over.
 func (s singles) sweep(ctx context.Context, settled bool) bool {
 	mem := &s.mem.vms
+	s.suspectTarget()
 	// A list may lack a part that was made within the lag, by this Manager or the last.
 	wholeAt := latest(mem.lastCreate, s.mem.firstPass, s.memo.Leaving).Add(inventory.Lag)
 	unswept := mem.swept.Before(wholeAt)
@@ -108,8 +109,11 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if err == nil {
 		prefix := s.namePrefix()
 		swept, err = sweeper.Sweep(ctx, machine.SweepOptions{
-			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: partTypes, Keep: s.inService(settled),
-			OwnsVMName: func(name string) bool { _, ours := indexOf(name, prefix); return ours && !mem.taken[strings.ToLower(name)] },
+			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: s.kindsToSweep(), Keep: s.inService(settled),
+			OwnsVMName: func(name string) bool {
+				_, ours := indexOf(name, prefix)
+				return ours && !mem.taken[strings.ToLower(name)]
+			},
 		})
 	}
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))
@@ -145,7 +149,29 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if mem.litter || !settled {
 		return false
 	}
+	// Protected machines may be of any earlier template.
+	if !s.now.Before(wholeAt) && s.cfg.Existing == nil && s.count(func(m *member) bool { return m.Outdated != "" }) == 0 {
+		mem.suspect = []cloud.ResourceType{cloud.TypeNIC, cloud.TypeDisk}
+	}
 	return s.sweep(ctx, settled)
+}
+
+// suspectTarget notes the kinds of part that the target's machines have.
+func (s singles) suspectTarget() {
+	mem := &s.mem.vms
+	for kind, used := range map[cloud.ResourceType]bool{
+		cloud.TypePublicIP: s.target.Template.PublicIP, cloud.TypeAvailabilitySet: s.cfg.needsAvailabilitySet(s.target.Template),
+	} {
+		if used && mem.suspect != nil && !slices.Contains(mem.suspect, kind) {
+			mem.suspect = append(mem.suspect, kind)
+		}
+	}
+}
+
+func (s singles) kindsToSweep() []cloud.ResourceType {
+	return slices.DeleteFunc(slices.Clone(partTypes), func(kind cloud.ResourceType) bool {
+		return s.mem.vms.suspect != nil && s.goal != toDelete && s.cfg.Existing == nil && !slices.Contains(s.mem.vms.suspect, kind)
+	})
 }
 
 // inService returns a test for the parts of the pool's machines, and of those to come.

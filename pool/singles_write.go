@@ -203,12 +203,14 @@ func (s singles) createFailed(ctx context.Context, err error, name string, o sup
 	switch {
 	case isShortage(err):
 		s.telemetry.failed(ctx, s.cfg.ref, creating, e)
-		// A family's quota is out in every zone, and a subnet for every size.
-		if e.Kind == cloud.OverQuota {
-			o.Zone = ""
+		// A family's quota is out in every zone. A subnet, which refuses the NIC, is for every size.
+		t := s.target.Template
+		ofFamily := e.Kind == cloud.OverQuota && e.Resource.Is(cloud.TypeVM) && (len(t.FallbackSizes) > 0 || o.Spot && t.Spot.FallbackToRegular)
+		if ofFamily {
 			s.market.Refused(s.cfg.Location)
+			s.market.BanFamily(ctx, s.need(), o)
 		}
-		if (e.Kind == cloud.NoCapacity || e.Resource.Is(cloud.TypeVM) && len(s.target.Template.FallbackSizes) > 0) && s.fallBack(o) {
+		if (ofFamily || e.Kind == cloud.NoCapacity) && s.fallBack(o) {
 			s.wait(shortageReason(e.Kind), "Azure refused %s, so the next choice is used", o)
 			s.soon(time.Second)
 		} else {
@@ -304,7 +306,7 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 		for i, err := range errs {
 			if !errors.Is(err, errSkipped) && (err != nil) == failures {
 				s.deleted(ctx, victims[i:i+1], err)
-				s.dueAt(nextCheck(victims[i].vm))
+				s.dueAt(s.nextCheck(victims[i].vm))
 			}
 		}
 	}

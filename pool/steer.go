@@ -181,6 +181,9 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 	var unready, protected []*member
 	var waiting string
 	for _, m := range p.members {
+		if vm := m.vm; !m.Ready && !vm.Deleting() && m.Dead == "" && vm.Provisioning == cloud.Failed && len(p.troubles) == 0 {
+			p.trouble(ReasonMachinesFailed, "%s is Failed and not Ready%s", m.Name, suffix(vm.FailureCode))
+		}
 		switch {
 		case m.vm.Deleting():
 			deleting++

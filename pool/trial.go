@@ -51,13 +51,17 @@ func (p *pass) judge(ctx context.Context) rollout.Stage {
 			t.After = latest(t.After, m.Created.UTC())
 		}
 	}
+	if t.Key == "" && p.prior.Memo == "" && p.cfg.Kind == KindUniform && (uniform{p}).rolledLately() {
+		// Status was lost at the end of a rollout, which may still have its zones to even out.
+		*t = trial{Key: p.trialKey(), After: p.now.UTC(), Proven: true}
+	}
 	if t.Key == "" || p.rollingBack() {
 		return rollout.Rolling
 	}
 
 	fresh := p.those(func(m *member) bool { return m.Outdated == "" && p.onTrial(m) })
 	canaries := p.canaries()
-	inCanary := canaries > 0 && !t.Proven && len(old) > 0
+	inCanary := canaries > 0 && !t.Proven && (len(old) > 0 || p.cfg.previous != nil && len(fresh) > 0 && len(fresh) <= canaries)
 	failure := p.findFailures(old, fresh)
 	if inCanary && t.Halted == "" && failure == "" {
 		t.Proven, failure = p.soak(ctx, canaries)
@@ -96,8 +100,15 @@ func (p *pass) findFailures(old, fresh []*member) (failure string) {
 			witnesses = append(witnesses, m)
 		}
 	}
+	if len(witnesses) == 0 {
+		// With no old machine left, halting helps only a pool that has somewhere to go back to.
+		if p.cfg.previous == nil {
+			return ""
+		}
+		witnesses = slices.DeleteFunc(slices.Clone(fresh), func(m *member) bool { return m.neverReady || m.Joining || m.Dead != "" })
+	}
 	calm, isCalm := calmSince(witnesses, len(witnesses)/failureShare)
-	if !isCalm || len(witnesses) == 0 {
+	if !isCalm {
 		return ""
 	}
 	for _, m := range fresh {
@@ -164,21 +175,27 @@ func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure str
 func (p *pass) rebalancing() bool {
 	t := p.memo.Trial
 	// Azure counts the old machines when it places a new one, so they must be gone first.
-	return p.cfg.Kind == KindUniform && len(p.cfg.Zones) > 1 && t.Key != "" && t.Rebalances <= maxRebalances &&
-		!slices.ContainsFunc(p.members, func(m *member) bool { return m.Zone == "" || m.Outdated != "" })
+	if p.cfg.Kind != KindUniform || t.Key == "" || t.Rebalances > maxRebalances || len(p.cfg.Zones) < 2 ||
+		slices.ContainsFunc(p.members, func(m *member) bool { return m.Zone == "" || m.Outdated != "" }) {
+		return false
+	}
+	fewest, most := p.zoneSpread()
+	return most-fewest > 1 || t.Rebalances > 0 && p.count(always) > p.budget.Replicas
+}
+
+// zoneSpread returns the machines in the emptiest and in the fullest zone.
+func (p *pass) zoneSpread() (fewest, most int) {
+	fewest = len(p.members)
+	for _, zone := range p.cfg.Zones {
+		n := p.count(func(m *member) bool { return m.Zone == zone })
+		fewest, most = min(fewest, n), max(most, n)
+	}
+	return fewest, most
 }
 
 // closeTrial ends a rollout whose last old machine is gone.
 func (p *pass) closeTrial() {
-	perZone := map[string]int{}
-	for _, m := range p.members {
-		perZone[m.Zone]++
-	}
-	fewest, most := len(p.members), 0
-	for _, zone := range p.cfg.Zones {
-		fewest, most = min(fewest, perZone[zone]), max(most, perZone[zone])
-	}
-	if most-fewest <= 1 {
+	if fewest, most := p.zoneSpread(); most-fewest <= 1 {
 		p.memo.Unbalanced = ""
 	} else if p.memo.Trial.Rebalances > maxRebalances {
 		p.memo.Unbalanced = fmt.Sprintf("after %d tries the zones hold from %d to %d machines", maxRebalances, fewest, most)

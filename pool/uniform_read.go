@@ -284,6 +284,13 @@ func (u uniform) evidence(m *inventory.Machine) rollout.Evidence {
 	return rollout.Evidence{Revision: epoch.Revision, Size: m.Size, Image: m.Image}
 }
 
+// rolledLately reports whether the set has changed revision and gained a machine a moment ago.
+func (u uniform) rolledLately() bool {
+	set := u.current()
+	return set != nil && len(set.history) > 1 && !set.history[len(set.history)-2].Adopted &&
+		u.count(func(m *member) bool { return u.now.Sub(m.Created) < u.cfg.readyTimeout }) > 0
+}
+
 // followOperation learns why a write failed. It polls only once the set says that one did.
 func (u uniform) followOperation(ctx context.Context) error {
 	op := u.memo.Operation
@@ -301,7 +308,7 @@ func (u uniform) followOperation(ctx context.Context) error {
 		if err != nil && !errors.Is(err, cloud.NotFound) && !errors.Is(err, cloud.Invalid) {
 			return err
 		}
-		u.operationFailed(ctx, op, progress.Failure)
+		u.operationFailed(ctx, op, u.scrubbed(progress.Failure))
 	} else if op.Adds == 0 {
 		u.mem.reapplies = 0
 	}

@@ -31,7 +31,7 @@ type Evidence struct {
 // Outdated returns why a machine must be replaced, or "" if it is current. What is
 // unknown never makes a machine outdated.
 func (t Target) Outdated(e Evidence) string {
-	if e.Image != "" && t.Image != "" && !e.Image.Equal(t.Image) {
+	if e.Image != "" && t.Image != "" && !t.resolvesTo(e.Image) {
 		return fmt.Sprintf("image is %s, not %s", e.Image, t.Image)
 	}
 	if e.Size != "" && len(t.Sizes) > 0 && !t.allows(e.Size) {
@@ -48,6 +48,19 @@ func (t Target) Outdated(e Evidence) string {
 		}
 	}
 	return ""
+}
+
+// resolvesTo allows for an image that names no version, of which a machine may show the
+// one that it got.
+func (t Target) resolvesTo(shown cloud.Image) bool {
+	if shown.Equal(t.Image) {
+		return true
+	}
+	want, got := strings.ToLower(string(t.Image)), strings.ToLower(string(shown))
+	if stem, floats := strings.CutSuffix(want, "latest"); floats && (strings.HasSuffix(stem, ":") || strings.HasSuffix(stem, "/versions/")) {
+		return strings.HasPrefix(got, stem)
+	}
+	return strings.HasPrefix(got, want+"/versions/")
 }
 
 func (t Target) allows(size string) bool {

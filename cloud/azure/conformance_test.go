@@ -63,7 +63,8 @@ func TestAHundredGreedySetsCauseNo429(t *testing.T) {
 	var held int
 	ok := func(_ cloud.Operation, err error) bool {
 		if errors.Is(err, cloud.Throttled) {
-			if held++; cloud.AsError(err).Code != cloud.CodePaced {
+			held++
+			if code := cloud.AsError(err).Code; code != cloud.CodePaced && code != cloud.CodePaused {
 				t.Fatalf("Azure throttled: %v", err)
 			}
 		}

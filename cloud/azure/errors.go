@@ -17,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 const (
@@ -142,7 +143,7 @@ func (got reply) error(r request, kind cloud.ErrorKind) *cloud.Error {
 	return &cloud.Error{Kind: kind, Op: r.op, Resource: r.resource, Status: got.status, RequestID: got.requestID()}
 }
 
-func (got reply) requestID() string { return scrub(got.header.Get("x-ms-request-id"), nil) }
+func (got reply) requestID() string { return scrub.Text(got.header.Get("x-ms-request-id"), nil) }
 
 // explain puts Azure's words in an error. The cause has no RawResponse, which
 // would hold the token and the request's body.
@@ -157,9 +158,9 @@ func (got reply) explain(r request, kind cloud.ErrorKind, f fault) *cloud.Error 
 	failure := got.error(r, kind)
 	// Callers compare codes, and a word such as ResourceGroup is in many a secret.
 	if failure.Code = f.Code; !codePattern.MatchString(f.Code) || slices.Contains(secrets, f.Code) {
-		failure.Code = scrub(f.Code, secrets)
+		failure.Code = scrub.Text(f.Code, secrets)
 	}
-	failure.Message = scrub(strings.TrimSpace(strings.Join(messages, " ")), secrets)
+	failure.Message = scrub.Text(strings.TrimSpace(strings.Join(messages, " ")), secrets)
 	failure.Cause = &azcore.ResponseError{ErrorCode: failure.Code, StatusCode: got.status}
 	return failure
 }
@@ -167,7 +168,7 @@ func (got reply) explain(r request, kind cloud.ErrorKind, f fault) *cloud.Error 
 // malformed is the error for a success that cannot be read.
 func malformed(r request, got reply, cause error) *cloud.Error {
 	failure := got.error(r, cloud.UnknownOutcome)
-	failure.Message, failure.Cause = scrub("unreadable reply: "+cause.Error(), nil), cause
+	failure.Message, failure.Cause = scrub.Text("unreadable reply: "+cause.Error(), nil), cause
 	return failure
 }
 
@@ -185,7 +186,7 @@ func unanswered(r request, cause error) *cloud.Error {
 		// The query of a poll holds kilobytes of signature.
 		text = strings.Replace(text, wrapper.Error(), wrapper.Err.Error(), 1)
 	}
-	failure.Message = scrub(text, secretsIn(r.body))
+	failure.Message = scrub.Text(text, secretsIn(r.body))
 	return failure
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 func TestErrorsAreClassifiedByStatusAndCode(t *testing.T) {
@@ -163,5 +164,5 @@ func TestScrubbingLeavesTheCode(t *testing.T) {
 
 func TestLongMessagesAreCut(t *testing.T) {
 	err := wantKind(t, errOf(newRig(t, armError(400, "BadRequest", strings.Repeat("x", 1<<20))).GetVM(t.Context(), vmID)), cloud.Invalid)
-	equal(t, "length", len(err.Message), maxMessageBytes+len("..."))
+	equal(t, "length", len(err.Message), scrub.MaxBytes+len("..."))
 }

@@ -59,12 +59,12 @@ type hold struct {
 }
 
 func (h hold) error(r request) *cloud.Error {
-	why := "our share of the bucket %s is spent for %v"
+	code, why := cloud.CodePaced, "our share of the bucket %s is spent for %v"
 	if h.paused {
-		why = "Azure has closed the bucket %s for another %v"
+		code, why = cloud.CodePaused, "Azure has closed the bucket %s for another %v"
 	}
 	return &cloud.Error{
-		Kind: cloud.Throttled, Op: r.op, Resource: r.resource, Code: cloud.CodePaced,
+		Kind: cloud.Throttled, Op: r.op, Resource: r.resource, Code: code,
 		Message: fmt.Sprintf(why, h.bucket, h.wait.Round(time.Millisecond)), RetryAfter: h.wait,
 	}
 }

@@ -19,7 +19,9 @@ func tooMany(code, target string) answer {
 	}
 }
 
-func paced(err error) bool { return err != nil && cloud.AsError(err).Code == cloud.CodePaced }
+func paced(err error) bool {
+	return err != nil && (cloud.AsError(err).Code == cloud.CodePaced || cloud.AsError(err).Code == cloud.CodePaused)
+}
 
 func TestA429PausesThoseWhoShareItsBucket(t *testing.T) {
 	emptyHeader := answer{status: 429, header: headers("Retry-After", "120",

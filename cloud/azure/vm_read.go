@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 // wireMachine is what instances and single VMs have in common. S is the storage
@@ -87,7 +88,7 @@ func (w *wireMachine[S, N]) common() cloud.VM {
 		if state, ok := cutPrefixFold(status.Code, "PowerState/"); ok {
 			vm.Power = cloud.PowerState(strings.ToLower(state))
 		} else if code, ok := cutPrefixFold(status.Code, "ProvisioningState/failed"); ok {
-			vm.FailureCode, vm.FailureMessage = strings.TrimPrefix(code, "/"), scrub(status.Message, nil)
+			vm.FailureCode, vm.FailureMessage = strings.TrimPrefix(code, "/"), scrub.Text(status.Message, nil)
 		}
 	}
 	for _, status := range p.InstanceView.VMAgent.Statuses {

@@ -21,6 +21,8 @@ type Job struct {
 	// Batched is a Uniform set, whose writes wait for its deletes. Managed is an agent pool.
 	Batched, Managed  bool
 	PublicIP, NoDrain bool
+	// Rebalance expects one more replacement at the end, to even out the zones.
+	Rebalance bool
 }
 
 // duration is log-normal, by its median and 90th percentile in seconds.
@@ -75,6 +77,9 @@ func (j Job) play(r *rand.Rand) (end float64) {
 		if j.Step < 1 {
 			return 0
 		}
+		if j.Batched {
+			return float64(n/j.Step) * (create.p90 + remove.median)
+		}
 		return float64(n/j.Step) * (create.p90 + noticing)
 	}
 
@@ -116,6 +121,9 @@ func (j Job) play(r *rand.Rand) (end float64) {
 		for ; batch > 0 && made < j.Replace; batch, made = batch-1, made+1 {
 			slots = append(slots, max(now, start+stair(j.Add+made))+boot()+empty())
 		}
+	}
+	if j.Rebalance {
+		end += boot() + empty() + remove.draw(r) + noticing
 	}
 	return end
 }

@@ -4,6 +4,7 @@
 package supply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ const (
 	// banLength is how long an offering that failed is passed over.
 	banLength = 10 * time.Minute
 	// Quotas are read again after ampleFor while they suffice, and scarceFor once they do not.
-	ampleFor  = 15 * time.Minute
+	ampleFor  = time.Hour
 	scarceFor = time.Minute
 )
 
@@ -103,6 +104,18 @@ func (m *Market) Ban(location string, o Offering) {
 	m.bans[ban{location, o}] = now
 }
 
+// BanFamily passes over, in every zone, each of the need's sizes that shares a quota with
+// an offering.
+func (m *Market) BanFamily(ctx context.Context, n Need, o Offering) {
+	refused, err := m.size(ctx, n.Location, o.Size)
+	for _, name := range n.sizeNames() {
+		size, _ := m.size(ctx, n.Location, name)
+		if name == o.Size || o.Spot || err == nil && size.Family == refused.Family {
+			m.Ban(n.Location, Offering{Size: name, Spot: o.Spot})
+		}
+	}
+}
+
 func (m *Market) banned(location string, o Offering) bool {
 	o.Size = strings.ToLower(o.Size)
 	return slices.ContainsFunc([]string{o.Zone, ""}, func(zone string) bool {
@@ -120,18 +133,18 @@ type Need struct {
 	Template cloud.Template
 	// Zones are all that the pool may use. They are empty if Azure picks.
 	Zones []string
+	// Load is the machines that the pool keeps in each zone.
+	Load map[string]int
 	// Freed is when the pool last gave cores back.
 	Freed time.Time
 }
 
-// offerings lists the ways to get a VM, best first: other sizes, then other zones, then
-// regular VMs in place of spot.
-func (n Need) offerings(zone string, turn int) []Offering {
+// offerings lists the ways to get a VM, best first: other sizes, then the emptiest other
+// zones, then regular VMs in place of spot.
+func (n Need) offerings(zone string) []Offering {
 	others := slices.DeleteFunc(slices.Clone(n.Zones), func(z string) bool { return z == zone })
-	zones := []string{zone}
-	for i := range others {
-		zones = append(zones, others[(i+turn)%len(others)])
-	}
+	slices.SortStableFunc(others, func(a, b string) int { return cmp.Compare(n.Load[a], n.Load[b]) })
+	zones := append([]string{zone}, others...)
 	priorities := []bool{n.Template.Spot != nil}
 	if n.Template.Spot != nil && n.Template.Spot.FallbackToRegular {
 		priorities = append(priorities, false)
@@ -159,7 +172,7 @@ func (m *Market) Exhausted(n Need) bool {
 	if len(n.Zones) > 0 {
 		zone = n.Zones[0]
 	}
-	return !slices.ContainsFunc(n.offerings(zone, 0), func(o Offering) bool { return !m.banned(n.Location, o) })
+	return !slices.ContainsFunc(n.offerings(zone), func(o Offering) bool { return !m.banned(n.Location, o) })
 }
 
 // Grant is the VMs that the quota allows.
@@ -227,10 +240,16 @@ func (m *Market) grant(n Need, zones []string, sizes map[string]cloud.Size, l *l
 	defer m.mu.Unlock()
 	g = Grant{market: m, ledger: l, sizes: sizes}
 	draft := &ledger{maps.Clone(l.quotas)}
-	for turn, zone := range zones {
+	load := map[string]int{}
+	maps.Copy(load, n.Load)
+	for _, zone := range zones {
+		load[zone]++
+	}
+	n.Load = load
+	for _, zone := range zones {
 		var fits []Offering
 		g.Shortage = ""
-		for _, o := range n.offerings(zone, turn/max(1, len(n.Zones))+turn) {
+		for _, o := range n.offerings(zone) {
 			size, known := sizes[o.Size]
 			if known && o.Size != n.Template.Size && len(catalog.Check(size, n.Template, zonesOf(o))) > 0 {
 				continue
@@ -250,6 +269,8 @@ func (m *Market) grant(n Need, zones []string, sizes map[string]cloud.Size, l *l
 			return g, tight
 		}
 		g.Offerings, g.Shortage = append(g.Offerings, fits[0]), ""
+		load[zone]--
+		load[fits[0].Zone]++
 		draft.spend(sizes[fits[0].Size], fits[0].Spot)
 	}
 	return g, tight

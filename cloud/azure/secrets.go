@@ -10,14 +10,7 @@ import (
 	"github.com/azpool/azpool/cloud"
 )
 
-const (
-	maxMessageBytes = 2048
-	maxDetails      = 3
-	// Azure may echo a part of a secret, so any run of this many of its bytes goes.
-	secretWindow = 12
-	// A secret shorter than this cannot be told from ordinary text.
-	shortestSecret = 4
-)
+const maxDetails = 3
 
 var secretFields = []string{"adminpassword", "customdata", "userdata", "protectedsettings", "content"}
 
@@ -83,34 +76,4 @@ func (c *carried) forget(op cloud.Operation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writes = slices.DeleteFunc(c.writes, func(write carriedWrite) bool { return write.op == op })
-}
-
-// scrub bounds a text from outside and takes the secrets out of it.
-func scrub(text string, secrets []string) string {
-	hidden := make([]bool, min(len(text), maxMessageBytes))
-	for _, secret := range secrets {
-		if len(secret) < shortestSecret {
-			continue
-		}
-		window := min(len(secret), secretWindow)
-		for at := range min(len(hidden), len(text)-window+1) {
-			if strings.Contains(secret, text[at:at+window]) {
-				for i := at; i < min(at+window, len(hidden)); i++ {
-					hidden[i] = true
-				}
-			}
-		}
-	}
-	var clean strings.Builder
-	for i := range hidden {
-		if !hidden[i] {
-			clean.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			clean.WriteString("[redacted]")
-		}
-	}
-	if len(text) > len(hidden) {
-		clean.WriteString("...")
-	}
-	return strings.ToValidUTF8(clean.String(), "")
 }
