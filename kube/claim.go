@@ -43,6 +43,15 @@ func (c claim) draining() bool { return !c.drainStarted.IsZero() }
 
 func (c claim) cordons() bool { return c.draining() && slices.Contains(c.undo, undoCordon) }
 
+func (c *claim) startDrain(now time.Time) {
+	if !c.draining() {
+		c.drainStarted = now.UTC().Truncate(time.Second)
+	}
+}
+
+// release keeps only the record of what is to be undone.
+func (c *claim) release() { *c = claim{undo: c.undo} }
+
 // claimOf is zero for a Node that the pool has not marked.
 func claimOf(node *corev1.Node, pool cloud.PoolRef) claim {
 	if node.Annotations[annotationPool] != pool.String() {
@@ -53,7 +62,7 @@ func claimOf(node *corev1.Node, pool cloud.PoolRef) claim {
 	started, _ := time.Parse(time.RFC3339, node.Annotations[annotationDrainStarted])
 	return claim{
 		marks:        cloud.Marks{Outdated: slices.Contains(marks, markOutdated), Shielded: slices.Contains(marks, markShielded)},
-		drainStarted: started,
+		drainStarted: started.Truncate(time.Second),
 		undo:         strings.Split(node.Annotations[annotationUndo], ","),
 	}
 }
@@ -122,7 +131,7 @@ func withClaim(node *corev1.Node, pool cloud.PoolRef, change func(*claim)) (*cor
 		holder = pool.String()
 	}
 	if want.draining() {
-		started = want.drainStarted.UTC().Format(time.RFC3339)
+		started = want.drainStarted.Format(time.RFC3339)
 	}
 	if want.marks.Outdated {
 		marks = append(marks, markOutdated)

@@ -90,11 +90,7 @@ func (n *Nodes) drainNode(ctx context.Context, pool cloud.PoolRef, node *corev1.
 type podLister func(ctx context.Context, node string) ([]corev1.Pod, error)
 
 func (n *Nodes) step(ctx context.Context, pool cloud.PoolRef, node *corev1.Node, list podLister) ([]string, *corev1.Node, error) {
-	node, err := n.changeClaim(ctx, pool, node, func(c *claim) {
-		if !c.draining() {
-			c.drainStarted = n.now()
-		}
-	})
+	node, err := n.changeClaim(ctx, pool, node, func(c *claim) { c.startDrain(n.now()) })
 	if err != nil || node == nil {
 		return nil, nil, err
 	}

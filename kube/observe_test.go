@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -87,6 +88,30 @@ func TestObserveShowsWritesThatTheCacheLacks(t *testing.T) {
 
 		must(t, r.Forget(t.Context(), web, r.observed()))
 		equal(t, "nodes", 0, len(r.observe("a")))
+	})
+}
+
+func TestObserveShowsEachWriteWhileTheCacheMoves(t *testing.T) {
+	scenario(t, objects(node("a"), node("b"), node("c"), node("d")), func(t *testing.T, r *rig) {
+		var workers sync.WaitGroup
+		workers.Go(func() {
+			for range 100 {
+				r.sync()
+			}
+		})
+		for _, observed := range r.observe("a", "b", "c", "d") {
+			workers.Go(func() {
+				for i := range 30 {
+					marks := cloud.Marks{Outdated: i%2 == 0, Shielded: i%3 == 0}
+					err := r.Mark(t.Context(), web, observed, marks)
+					nodes, failed := r.Observe(t.Context(), web, []cloud.VM{vmNamed(observed.Name)})
+					if err != nil || failed != nil || len(nodes) == 0 || nodes[0].Marks != marks {
+						t.Errorf("after marking %s %+v: %v, %v, %+v", observed.Name, marks, err, failed, nodes)
+					}
+				}
+			})
+		}
+		workers.Wait()
 	})
 }
 

@@ -39,7 +39,7 @@ func (n *Nodes) Release(ctx context.Context, pool cloud.PoolRef, node cloud.Node
 	if err != nil || current == nil || !current.CreationTimestamp.Time.Equal(node.Created) {
 		return err
 	}
-	_, err = n.changeClaim(ctx, pool, current, func(c *claim) { *c = claim{undo: c.undo} })
+	_, err = n.changeClaim(ctx, pool, current, (*claim).release)
 	return err
 }
 

@@ -22,7 +22,8 @@ import (
 )
 
 func TestARolloutKeepsTheDisruptionBudgetAndMovesEachPodOnce(t *testing.T) {
-	const nodes, surge, pods, minAvailable = 12, 3, 24, 21
+	// With fewer pods than Nodes some old Nodes are empty, and only the taint keeps pods off them.
+	const nodes, surge, pods, minAvailable = 12, 3, 8, 7
 	s := newSite(t, "roll")
 	s.bringUp(pool.KindUniform, nodes)
 	w := s.deploy(pods, minAvailable)

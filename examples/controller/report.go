@@ -82,7 +82,7 @@ func stalled(status pool.Status, cause error) pool.Result {
 		condition.LastTransitionTime = time.Now().UTC().Format(time.RFC3339)
 	}
 	condition.Status, condition.Reason, condition.Message = pool.True, reasonNoBootstrap, cause.Error()
-	others := slices.DeleteFunc(slices.Clone(status.Conditions), func(c pool.Condition) bool { return c.Type == pool.Stalled })
-	status.Conditions = append(others, condition)
+	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c pool.Condition) bool { return c.Type == pool.Stalled })
+	status.Conditions = append(status.Conditions, condition)
 	return pool.Result{Status: status}
 }
