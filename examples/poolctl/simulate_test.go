@@ -76,7 +76,7 @@ func TestSimulateTakesAnAgentPoolThroughItsLife(t *testing.T) {
 
 func TestRolloutsGetThroughFaults(t *testing.T) {
 	for _, kind := range plannedKinds {
-		for _, fault := range []string{"throttle=0.2", "error=0.2", "lost-reply=0.2", "stale-list=0.5", "crash=0.3", "upper-case", "policy-tags", "quota=4"} {
+		for _, fault := range []string{"throttle=0.2", "error=0.2", "lost-reply=0.2", "stale-list=0.5", "crash=0.3", "crash=1", "upper-case", "policy-tags", "quota=4"} {
 			t.Run(fmt.Sprint(kind, " ", fault), func(t *testing.T) {
 				t.Parallel()
 				r := simulated(t, exitDone, "--from", edited(t, "uniform", ofKind(kind)), "--to", edited(t, "uniform-next", ofKind(kind)), "--fault", fault)
