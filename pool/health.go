@@ -96,9 +96,9 @@ func suffix(detail string) string {
 // out of, and how long to hold off.
 func (p *pass) learn(ctx context.Context) {
 	b := &p.memo.Backoff
-	recovered := b.Failures > 0 && !p.now.Before(b.until()) &&
-		(p.count(func(m *member) bool { return m.Ready && m.vm.FirstSeen.After(b.At) && m.since.After(b.At) }) > 0 ||
-			len(p.members) > b.Ceiling && p.count(func(m *member) bool { return !m.Ready }) == 0)
+	// It takes as many successes as there were failures, or a zone that stays full would
+	// fail a whole surge each time that one machine got through.
+	recovered := b.Failures > 0 && !p.now.Before(b.until()) && p.successes() >= b.Failures
 	if b.Revision != p.target.Revision || recovered {
 		*b = backoff{}
 	}
@@ -126,6 +126,12 @@ func (p *pass) learn(ctx context.Context) {
 	if last != nil {
 		p.backOff(last, len(p.members)-p.count(func(m *member) bool { return m.Dead != "" }))
 	}
+}
+
+// successes counts the machines that were made and became Ready since the last failure.
+func (p *pass) successes() int {
+	at := p.memo.Backoff.At
+	return p.count(func(m *member) bool { return m.Ready && m.vm.FirstSeen.After(at) && m.since.After(at) })
 }
 
 // fallBack remembers an offering that failed, and reports whether the pool has another.
@@ -194,9 +200,10 @@ func (p *pass) procure(ctx context.Context, creates []rollout.Create, total int)
 				p.addWait(Wait{Reason: b.Reason, Message: fmt.Sprintf("%s; next try at %s", b.Message, clock(b.until())), Overdue: b.Failures > 1})
 			}
 		case b.Failures > 1:
-			// One machine finds out whether the cause is gone.
-			if creates = creates[:max(0, b.Ceiling+1-total)]; len(creates) == 0 {
-				p.wait(b.Reason, "%s; trying again with one machine", b.Message)
+			// One machine finds out whether the cause is gone, and each success lets two follow.
+			inFlight := total - len(p.members) + p.count(func(m *member) bool { return m.Joining })
+			if creates = creates[:min(len(creates), max(room, 1+p.successes()-inFlight))]; len(creates) == 0 {
+				p.wait(b.Reason, "%s; trying again with few machines", b.Message)
 			}
 		}
 	}

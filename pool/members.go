@@ -245,7 +245,7 @@ func (p *pass) dateNames() {
 func (m *member) public() Member {
 	out := Member{
 		Name: m.Name, ProviderID: m.vm.ProviderID, Zone: m.Zone, Size: m.vm.Size, Image: m.vm.Image,
-		Outdated: m.Outdated, Created: m.vm.Created,
+		Outdated: m.Outdated, Created: m.Created,
 	}
 	if m.node != nil {
 		out.Node = m.node.Name

@@ -44,6 +44,8 @@ type memory struct {
 	// reapplies counts model updates that failed, and reapply asks for another.
 	reapplies int
 	reapply   bool
+	// outOfModels says that Azure refused the last one for its limit of ten models.
+	outOfModels bool
 
 	vms vmMemory
 
@@ -105,7 +107,7 @@ type vmMemory struct {
 	// taken are VM names, in lower case, that are someone else's.
 	taken           map[string]bool
 	lastCreate      time.Time
-	availabilitySet cloud.ID
+	availabilitySet cloud.Part
 
 	// deleteTime is how long to leave a deleting VM before the first look.
 	deleteTime time.Duration

@@ -119,7 +119,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))
 	for _, id := range swept.Deleted {
 		if s.did(ctx, Action{VerbDelete, id.Name(), "it belongs to no machine"}); id.Is(cloud.TypeAvailabilitySet) {
-			mem.availabilitySet = ""
+			mem.availabilitySet = cloud.Part{}
 		}
 	}
 	if mem.litter = true; err != nil {

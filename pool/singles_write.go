@@ -41,7 +41,7 @@ func (s singles) prepare(ctx context.Context) bool {
 	}
 	s.retag(ctx)
 	if s.cfg.Kind != KindFlexible {
-		return true
+		return s.cfg.FaultDomains == 0 || s.budget.Replicas == 0 || s.ensureAvailabilitySet(ctx)
 	}
 
 	set := s.vmo()
@@ -229,7 +229,7 @@ func (s singles) createFailed(ctx context.Context, err error, name string, o sup
 		mem.take(name)
 	case e.Kind == cloud.NotFound || e.Kind == cloud.Invalid:
 		// The VMO or the availability set may be gone.
-		s.mem.stale, mem.availabilitySet = true, ""
+		s.mem.stale, mem.availabilitySet = true, cloud.Part{}
 	}
 	s.failed(ctx, creating, err)
 }
@@ -241,7 +241,7 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 		t.Spot = nil
 	}
 	if s.cfg.needsAvailabilitySet(s.target.Template) {
-		t.AvailabilitySetID = s.mem.vms.availabilitySet
+		t.AvailabilitySetID = s.mem.vms.availabilitySet.ID
 	}
 	t.Tags, _ = revision.ApplyTags(nil, t.Tags)
 	t.Tags = t.Tags.With(s.target.MachineTags()).With(s.ledgerTag(0))
@@ -262,25 +262,30 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 	return r
 }
 
+// ensureAvailabilitySet makes the pool's set if it needs one, and reports whether that is as the spec says.
 func (s singles) ensureAvailabilitySet(ctx context.Context) bool {
 	mem := &s.mem.vms
-	if !s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet != "" || s.goal == toPlan {
+	if !s.cfg.needsAvailabilitySet(s.target.Template) || s.goal == toPlan {
 		return true
 	}
-	set, err := provision.EnsureAvailabilitySet(ctx, s.provisioner(), provision.AvailabilitySet{
-		Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
-	})
-	mem.litter = true
-	if err != nil {
-		s.failed(ctx, creating, err)
-		return false
+	if mem.availabilitySet.ID == "" {
+		if s.held(creating) {
+			return false
+		}
+		set, err := provision.EnsureAvailabilitySet(ctx, s.provisioner(), provision.AvailabilitySet{
+			Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
+		})
+		if mem.litter = mem.litter || len(set.UsedBy) == 0; err != nil {
+			s.failed(ctx, creating, err)
+			return false
+		}
+		mem.availabilitySet = set
 	}
-	if want := int(s.cfg.FaultDomains); want != 0 && set.FaultDomains != 0 && want != set.FaultDomains {
+	if set, want := mem.availabilitySet, int(s.cfg.FaultDomains); want != 0 && set.FaultDomains != 0 && want != set.FaultDomains {
 		s.reject(&cloud.FieldError{Field: "faultDomains", Cause: fmt.Sprintf(
 			"the availability set %s has %d and Azure cannot change that; scale to zero first, or use the kind Flexible", set.ID.Name(), set.FaultDomains)})
 		return false
 	}
-	mem.availabilitySet = set.ID
 	return true
 }
 

@@ -82,14 +82,31 @@ func (p *pass) steer(ctx context.Context, d driver) {
 	p.report(settled && finished && tidy && ready)
 }
 
-// floorHolds reports whether the machines that the plan counted as available still are.
-// Spot machines, and those without Nodes, can vanish before anything but a list shows it.
+// floorHolds reports whether the floor, and the machines counted toward it, are as planned.
+// An outside scaler moves the floor. Spot machines, and those without Nodes, can vanish
+// before anything but a list shows it.
 func (p *pass) floorHolds(ctx context.Context, r reader) bool {
-	if !p.mem.fromVM && p.target.Template.Spot == nil || p.now.Sub(r.listedAt()) <= 5*time.Second {
+	scaled, known := p.cfg.ExternalScaling && p.goal == toReconcile, p.mem.roster.Arrivals()
+	if scaled && p.cfg.Kind == KindUniform {
+		for _, set := range p.mem.sets {
+			if _, err := p.readSet(ctx, set.ID); err != nil {
+				p.failed(ctx, reading, err)
+				return false
+			} else if !(uniform{p}).compare(set) {
+				uniform{p}.sayInconsistent(set)
+				return false
+			}
+		}
+		scaled = false
+	}
+	if !scaled && !p.mem.fromVM && p.target.Template.Spot == nil || p.now.Sub(r.listedAt()) <= 5*time.Second {
 		return true
 	}
 	if err := p.relist(ctx, r); err != nil {
 		p.failed(ctx, reading, err)
+		return false
+	}
+	if p.cfg.ExternalScaling && p.mem.roster.Arrivals() > known {
 		return false
 	}
 	for _, m := range p.members {

@@ -34,7 +34,11 @@ func (u uniform) prepare(ctx context.Context) bool {
 	sameRevision := applied.Revision == u.target.Revision && !drifted
 	// A halted revision's model is left as it is, since no machine is made from it.
 	if (!sameRevision || applied.Model != u.target.Model || u.mem.reapply) && u.stage != rollout.Halted {
-		if wrote := u.updateModel(ctx, set, sameRevision); u.goal != toPlan && (wrote || !sameRevision) {
+		wrote := u.updateModel(ctx, set, sameRevision)
+		if u.mem.outOfModels && !wrote && !sameRevision {
+			return u.freeAModel()
+		}
+		if u.goal != toPlan && (wrote || !sameRevision || u.mem.reapply) {
 			return false
 		}
 	}
@@ -179,11 +183,33 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	}
 	change := cloud.ScaleSetChange{Capacity: set.Capacity, Tags: tags, Template: &model}
 	op, err := u.updateSet(ctx, updating, set, change, Action{VerbUpdate, set.ID.Name(), reason})
+	// Azure has no code for this refusal.
+	if u.mem.outOfModels = errors.Is(err, cloud.Invalid) && strings.Contains(cloud.AsError(err).Message, "10 models"); u.mem.outOfModels {
+		wait := Wait{Reason: ReasonRefused, Overdue: true, Message: "the instances of " + set.ID.Name() +
+			" use all 10 models that Azure allows a set; replace the oldest, by a rollout or by naming them in remove"}
+		u.Waits, u.mem.holds[updating].wait = append([]Wait{wait}, u.Waits[:len(u.Waits)-1]...), wait
+	}
 	if err == nil {
 		u.mem.reapply = false
 		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC()}
 	}
 	return err == nil
+}
+
+// freeAModel replaces the oldest instance by one of the set's present model, so that a rollout
+// is not stuck behind Azure's limit. It reports whether machines may be made.
+func (u uniform) freeAModel() bool {
+	candidates := u.those(func(m *member) bool { return !m.Protected })
+	if len(candidates) == 0 || u.stage == rollout.Holding || u.count(always) < len(u.members) {
+		// The next attempt follows as soon as the machine is gone.
+		if u.count(always) < len(u.members) {
+			u.mem.holds[updating] = hold{}
+		}
+		return false
+	}
+	u.stage = rollout.Holding
+	slices.MinFunc(candidates, func(a, b *member) int { return a.Created.Compare(b.Created) }).Broken = "its model is one of ten, and Azure allows no more"
+	return true
 }
 
 // wantedTags are a set's tags as they should be now, apart from its stamp.

@@ -203,7 +203,7 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 		return true
 	}
 	n, capacity := u.tally(set.ID), capacityOf(set.ScaleSet)
-	if capacity >= 0 && capacity <= n.live && n.deleting == 0 {
+	if capacity >= 0 && capacity <= n.live-n.failed && n.deleting == 0 {
 		set.unlisted = 0
 	}
 	enough := capacity >= 0 && capacity >= n.live-n.failed

@@ -43,7 +43,7 @@ func (u uniform) isFree(ctx context.Context, set *scaleSet, mayPreempt func() bo
 		return false
 	}
 	free := func() bool { return set.Provisioning.Settled() || mayPreempt() }
-	if free() || set.ours && u.dueAt(set.readAt.Add(5*time.Second)) {
+	if free() || set.ours && u.dueAt(latest(set.readAt.Add(5*time.Second), set.scaledAt.Add(30*time.Second))) {
 		if u.held(reading) {
 			return false
 		}

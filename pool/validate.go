@@ -119,10 +119,12 @@ func (s Spec) checkTemplates(f *faults) {
 	}
 	check := func(t cloud.Template, path string) {
 		for _, err := range template.Validate(t, use, path) {
-			// An existing set has its login already, and Azure does not show a password.
+			// An existing set has its login already. Azure does not show its password, and has
+			// accepted its keys.
 			field, _ := errors.AsType[*cloud.FieldError](err)
 			login := field != nil && (field.Field == path+".adminPassword" && t.AdminPassword == "" ||
-				field.Field == path+".sshPublicKeys" && len(t.SSHPublicKeys) == 0)
+				field.Field == path+".sshPublicKeys" && len(t.SSHPublicKeys) == 0 ||
+				strings.HasPrefix(field.Field, path+".sshPublicKeys[") && !strings.Contains(strings.Join(t.SSHPublicKeys, ""), "PRIVATE KEY"))
 			if !login || s.Existing == nil || s.Kind != KindUniform {
 				*f = append(*f, err)
 			}

@@ -136,7 +136,8 @@ func (r *run) strike(s *subject) {
 	case what == "outage":
 		r.sim.Inject(fake.Outage(pick(r, 2*time.Minute, 0)))
 		r.noteUnseen(r.subjects...)
-	case what == "evict" && vm.Spot:
+	// AKS does not replace a node that was deallocated.
+	case what == "evict" && vm.Spot && (rolled || s.spec.Template.Spot.EvictionPolicy == cloud.EvictDelete):
 		r.sim.Inject(fake.EvictVM(vm.UID))
 		s.lastLoss = r.sim.Now()
 	case what == "lose" && rolled && !s.spec.ExternalScaling:
