@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"strconv"
@@ -35,6 +36,13 @@ type part struct {
 
 var parts = []part{
 	{"rollouts", measureRollouts},
+	{"rest", measureRest},
+	{"fleet", measureFleet},
+	{"decode", measureDecode},
+	{"burst", measureBurst},
+	{"scaling", measureScaling},
+	{"calls", measureCalls},
+	{"poolctl", measurePoolctl},
 }
 
 type config struct {
@@ -128,12 +136,28 @@ func choose[T any](flags *flag.FlagSet, name string, list *[]T, nameOf func(T) s
 	})
 }
 
-// inParallel is for runs in virtual time, whose results do not depend on the machine.
+// inParallel is for runs that measure no CPU time.
 func inParallel(ctx context.Context, tasks []func(context.Context) error) error {
+	// At the default, these runs spend a quarter of their CPU on garbage.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, task := range tasks {
 		group.Go(func() error { return task(ctx) })
 	}
 	return group.Wait()
+}
+
+// eachKind runs one measurement for each kind, in parallel.
+func eachKind[T any](ctx context.Context, kinds []pool.Kind, run func(context.Context, pool.Kind) (T, error)) ([]T, error) {
+	results, tasks := make([]T, len(kinds)), make([]func(context.Context) error, len(kinds))
+	for i, kind := range kinds {
+		tasks[i] = func(ctx context.Context) (err error) {
+			if results[i], err = run(ctx, kind); err != nil {
+				return fmt.Errorf("%s: %w", kind, err)
+			}
+			return nil
+		}
+	}
+	return results, inParallel(ctx, tasks)
 }

@@ -53,6 +53,9 @@ type trial struct {
 	extra     int
 	throttled int
 	routes    map[string]int
+	passes    int
+	// oldGone is when the last old VM went. The rest of the time goes to balancing zones.
+	oldGone time.Duration
 }
 
 func (sc scenario) run(ctx context.Context, seed uint64, onFake bool) (trial, error) {
@@ -82,11 +85,16 @@ func (sc scenario) run(ctx context.Context, seed uint64, onFake bool) (trial, er
 	}
 
 	vms := s.sim.AllVMs()
-	end := slices.MaxFunc(vms, func(a, b fake.VM) int { return a.GoneAt.Compare(b.GoneAt) }).GoneAt
+	end := lastGone(vms)
 	t := sc.models(jobOf(vms, start))
 	t.azpool, t.doneAfter = outcome{end.Sub(start), len(requests)}, s.pools[0].doneAt.Sub(end)
 	t.extra, t.throttled, t.routes = len(vms)-2*sc.nodes, s.sim.Counts().Throttled-before.Throttled, routes(requests)
+	t.passes, t.oldGone = s.passes, lastGone(vms[:sc.nodes]).Sub(start)
 	return t, nil
+}
+
+func lastGone(vms []fake.VM) time.Time {
+	return slices.MaxFunc(vms, func(a, b fake.VM) int { return a.GoneAt.Compare(b.GoneAt) }).GoneAt
 }
 
 func routes(requests []fake.Event) map[string]int {

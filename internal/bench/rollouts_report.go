@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/azpool/azpool/pool"
 )
@@ -171,9 +172,10 @@ func (r row) cell(s scheduler) string {
 }
 
 func (m matrix) routeTable() table {
-	t := table{title: "Requests by route, first seed", head: []string{"Kind", "Drains", "Nodes", "Surge", "Requests"}}
+	t := table{title: "Requests by route, first seed", head: []string{"Kind", "Drains", "Nodes", "Surge", "Took", "Last old VM gone", "Passes", "Requests"}}
 	for _, r := range m {
-		t.add(r.kind, drainName(r.heavy), r.nodes, r.surge, listRoutes(r.trials[0].routes))
+		first := r.trials[0]
+		t.add(r.kind, drainName(r.heavy), r.nodes, r.surge, first.azpool.time.Round(time.Second), first.oldGone.Round(time.Second), first.passes, listRoutes(first.routes))
 	}
 	return t
 }

@@ -32,17 +32,19 @@ type transport interface {
 // site is a simulated subscription and the controller that runs its pools. The controller
 // calls each pool after its RequeueAfter, and gets no Node events.
 type site struct {
-	sim     *fake.Cloud
-	arm     *armsim.Server
+	sim *fake.Cloud
+	arm *armsim.Server
+	// backend is nil while the Manager is on the fake.
+	backend *azure.Cloud
 	manager *pool.Manager
 	pools   []*tenant
+	passes  int
 }
 
 // tenant is one pool of a site.
 type tenant struct {
 	spec pool.Spec
 	last pool.Result
-	err  error
 	due  time.Time
 	// doneAt is when a pass first reported Done since the last call of converge.
 	doneAt time.Time
@@ -79,14 +81,14 @@ func newSite(ctx context.Context, options fake.Options, specs ...pool.Spec) (*si
 }
 
 // connect gives the site a new Manager on cloud/azure. A nil clock is real time.
-func (s *site) connect(wire transport, clock cloud.Clock) error {
+func (s *site) connect(wire transport, clock cloud.Clock) (err error) {
 	client := s.arm.ClientOptions()
 	client.Transport = wire
-	backend, err := azure.New(s.sim.Subscription(), s.arm.Credential(), &azure.Options{Client: client, Clock: clock})
+	s.backend, err = azure.New(s.sim.Subscription(), s.arm.Credential(), &azure.Options{Client: client, Clock: clock})
 	if err != nil {
 		return err
 	}
-	s.manager, err = pool.New(backend, s.sim.Nodes(), nil)
+	s.manager, err = pool.New(s.backend, s.sim.Nodes(), nil)
 	return err
 }
 
@@ -109,12 +111,14 @@ func (s *site) step(ctx context.Context, pools []*tenant) error {
 	if wait := t.due.Sub(s.sim.Now()); wait > 0 {
 		s.sim.Advance(wait)
 	}
-	t.last, t.err = s.manager.Reconcile(ctx, t.spec, t.last.Status)
+	var err error
+	t.last, err = s.manager.Reconcile(ctx, t.spec, t.last.Status)
 	t.due = s.sim.Now().Add(t.last.RequeueAfter)
+	s.passes++
 	if t.last.Done && t.doneAt.IsZero() {
 		t.doneAt = s.sim.Now()
 	}
-	return errors.Join(t.err, ctx.Err())
+	return errors.Join(err, ctx.Err())
 }
 
 func nextDue(pools []*tenant) *tenant {
@@ -168,6 +172,7 @@ func (s *site) roll(ctx context.Context) ([]fake.Event, error) {
 		}
 		s.sim.Expect(fake.Budget{Pool: t.ref(), Replicas: replicas, MaxSurge: budget.MaxSurge, MaxUnavailable: budget.MaxUnavailable})
 	}
+	s.passes = 0
 	requests, err := s.requestsOf(func() error { return s.converge(ctx, s.pools) })
 	if err != nil {
 		return nil, err
