@@ -102,11 +102,16 @@ func (id ID) Equal(other ID) bool {
 
 // Key returns a spelling that is the same for equal IDs.
 func (id ID) Key() string {
-	if id.isASCII() {
-		return strings.ToLower(string(id))
+	key := []byte(id)
+	for i, c := range key {
+		if c >= utf8.RuneSelf {
+			// Azure may upper-case a group's name, which merges letters such as σ and ς.
+			return strings.ToLower(strings.ToUpper(string(id)))
+		} else if 'A' <= c && c <= 'Z' {
+			key[i] = c + ('a' - 'A')
+		}
 	}
-	// Azure may upper-case a group's name, which merges letters such as σ and ς.
-	return strings.ToLower(strings.ToUpper(string(id)))
+	return string(key)
 }
 
 func (id ID) isASCII() bool {

@@ -19,32 +19,32 @@ type victim struct {
 	reason string
 }
 
+// victims looks up the members that steps name.
+func (p *pass) victims(steps []rollout.Step) (found []victim) {
+	if len(steps) > 0 && p.byName == nil {
+		p.byName = make(map[string]*member, len(p.members))
+		for _, m := range p.members {
+			p.byName[m.Name] = m
+		}
+	}
+	for _, step := range steps {
+		if m := p.byName[step.Name]; m != nil {
+			found = append(found, victim{m, step.Reason})
+		}
+	}
+	return found
+}
+
 // drain carries out a plan's steps on Nodes, and returns the members that are drained.
 func (p *pass) drain(ctx context.Context, plan rollout.Plan) (drained []victim) {
-	if len(plan.Drain)+len(plan.Continue)+len(plan.Delete)+len(plan.Release)+len(plan.Defer) == 0 {
-		return nil
-	}
-	byName := make(map[string]*member, len(p.members))
-	for _, m := range p.members {
-		byName[m.Name] = m
-	}
-	resolve := func(steps []rollout.Step) (found []victim) {
-		for _, step := range steps {
-			if m := byName[step.Name]; m != nil {
-				found = append(found, victim{m, step.Reason})
-			}
-		}
-		return found
-	}
-
-	p.giveBack(ctx, resolve(plan.Release))
-	for _, v := range p.giveBack(ctx, resolve(plan.Defer)) {
+	p.giveBack(ctx, p.victims(plan.Release))
+	for _, v := range p.giveBack(ctx, p.victims(plan.Defer)) {
 		if !slices.Contains(p.memo.Deferred, v.Name) {
 			p.memo.Deferred = append(p.memo.Deferred, v.Name)
 		}
 	}
 
-	steps := resolve(plan.Drain)
+	steps := p.victims(plan.Drain)
 	if len(steps) > maxBatch {
 		steps = steps[:maxBatch]
 		p.soon(0)
@@ -61,12 +61,12 @@ func (p *pass) drain(ctx context.Context, plan rollout.Plan) (drained []victim) 
 	if p.goal == toPlan {
 		return nil
 	}
-	for _, v := range resolve(plan.Continue) {
+	for _, v := range p.victims(plan.Continue) {
 		if p.dueAt(v.vm.DrainStepped.Add(p.drainInterval(v.member))) {
 			steps = append(steps, v)
 		}
 	}
-	drained = resolve(plan.Delete)
+	drained = p.victims(plan.Delete)
 	for _, v := range p.step(ctx, steps) {
 		drained = append(drained, victim{v.member, "drained; " + v.reason})
 	}

@@ -42,11 +42,12 @@ const clockSlack = 5 * time.Second
 func (p *pass) meet(ctx context.Context, r reader) bool {
 	p.noteDepartures()
 	machines := p.mem.roster.All()
-	vms := make([]cloud.VM, len(machines), len(machines)+len(p.mem.departed))
-	for i, m := range machines {
-		vms[i] = m.VM
+	vms := p.mem.scratch[:0]
+	for _, m := range machines {
+		vms = append(vms, m.VM)
 	}
-	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, append(vms, p.mem.departed...))
+	p.mem.scratch = append(vms, p.mem.departed...)
+	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, p.mem.scratch)
 	if err != nil {
 		p.observed = false
 		p.wait(ReasonNodesUnreachable, "cannot see the Nodes: %v", err)
@@ -54,7 +55,7 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 		return false
 	}
 
-	p.strays = nil
+	p.strays, p.byName = nil, nil
 	joined := make(map[*inventory.Machine]*cloud.Node, len(nodes))
 	for i := range nodes {
 		node := &nodes[i]

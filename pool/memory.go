@@ -27,6 +27,8 @@ type memory struct {
 	roster inventory.Roster
 	// departed are VMs that are gone and whose Nodes may not be.
 	departed []cloud.VM
+	// scratch is the argument of Nodes.Observe, kept for its memory.
+	scratch []cloud.VM
 	// lastGone is when a VM last went, which frees quota.
 	lastGone time.Time
 	// scaledIn counts old machines that an outside scaler removed since the last ledger.

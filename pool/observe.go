@@ -67,6 +67,8 @@ func (p *pass) suspects() (suspects []*inventory.Machine) {
 		switch born := m.vm.Born(); {
 		case m.Ready:
 			continue
+		case p.mem.fromVM && neverExamined(m.vm):
+			due = p.now
 		case m.Joining && p.mem.fromVM:
 			due = latest(born.Add(25*time.Second), last.Add(max(8*time.Second, p.now.Sub(born)/10)))
 		case m.Joining && m.vm.Provisioning == cloud.Failed:

@@ -54,6 +54,7 @@ type pass struct {
 	// observed says that Azure and the Nodes were read, and members holds what they show.
 	observed bool
 	members  []*member
+	byName   map[string]*member
 	// strays are Nodes that are not those of the VMs whose names they carry.
 	strays []stray
 	budget rollout.Budget
@@ -163,7 +164,14 @@ func (p *pass) listsAreWhole(listedAt time.Time) bool {
 }
 
 // soon asks for the next pass within d.
-func (p *pass) soon(d time.Duration) { p.RequeueAfter = max(shortestRequeue, min(p.RequeueAfter, d)) }
+// Deadlines that fall close together share a pass, or each machine would have its own. Zero
+// asks for one at once.
+func (p *pass) soon(d time.Duration) {
+	if d > 0 {
+		d = max(d, nodeInterval)
+	}
+	p.RequeueAfter = max(shortestRequeue, min(p.RequeueAfter, d))
+}
 
 // dueAt reports whether a time has come, and asks for a pass then if it has not.
 func (p *pass) dueAt(t time.Time) bool {

@@ -51,13 +51,15 @@ func (p *pass) steer(ctx context.Context, d driver) {
 
 	var grant supply.Grant
 	known := p.mem.roster.Arrivals()
+	var room *int
 	plan := p.plan(d, nil)
 	if wanted := len(plan.Create); wanted > 0 {
 		if ready {
 			grant = p.procure(ctx, plan.Create, len(p.members)+d.pending())
 		}
-		if room := len(grant.Offerings); room < wanted {
-			plan = p.plan(d, &room)
+		if granted := len(grant.Offerings); granted < wanted {
+			room = &granted
+			plan = p.plan(d, room)
 		}
 	}
 	if !consistent || len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.floorHolds(ctx, d)) {
@@ -66,6 +68,10 @@ func (p *pass) steer(ctx context.Context, d driver) {
 
 	tidy := p.tendNodes(ctx)
 	victims := p.drain(ctx, plan)
+	if len(victims) > len(plan.Delete) {
+		// Drains have just ended, and whether to delete those machines now is the planner's call.
+		victims = p.victims(p.plan(d, room).Delete)
+	}
 	if p.mem.roster.Arrivals() > known {
 		p.wait(ReasonInconsistentReads, "more machines exist than were counted; planning again")
 		p.soon(0)

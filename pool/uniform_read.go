@@ -114,6 +114,10 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 		set.readIn = 0
 	}
 	// The set's capacity is what a list is checked against.
+	if n := u.tally(set.ID); set.readIn != 0 && set.Provisioning.Settled() && set.disagrees.IsZero() && n == (tally{live: capacityOf(set.ScaleSet)}) {
+		set.listedIn = u.mem.passes
+		return nil
+	}
 	still, readErr := u.readSet(ctx, set.ID)
 	if still != nil && err != nil {
 		return err

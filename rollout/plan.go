@@ -58,6 +58,8 @@ const (
 	NoRoom
 	// Staged: the stage holds the rest back.
 	Staged
+	// ForZones: deleting now would have the cloud place the last machines unevenly.
+	ForZones
 )
 
 // Next plans the next actions. It does not modify its input, and its result does
@@ -99,10 +101,10 @@ func (p *planner) planCreates() (unplaced int) {
 		p.wait(Staged, "holding back %s", machines(p.Missing-want))
 	}
 
-	total := len(p.Members)
-	n := min(want, max(0, p.Peak()-total))
+	total, peak := len(p.Members), p.evenPeak()
+	n := min(want, max(0, peak-total))
 	if n < want {
-		p.wait(AtPeak, "no slot for %s: %d of at most %d exist", machines(want-n), total+n, p.Peak())
+		p.wait(AtPeak, "no slot for %s: %d of at most %d exist", machines(want-n), total+n, peak)
 	}
 	if p.Room != nil && n > max(0, *p.Room) {
 		p.wait(NoRoom, "there is room for %d of %s", max(0, *p.Room), machines(n))
@@ -142,15 +144,26 @@ func (p *planner) planBegunDrains() {
 	queued := count(p.victims, func(v victim) bool { return v.Available() && !v.Deferred })
 	mayDefer := p.Stage == Rolling && 2*blocked >= p.MaxSurge+p.MaxUnavailable
 
+	left, keep := p.reserve()
+	reserving, reserved := keep > 0 && len(p.Create) < p.Missing, 0
+
 	for _, v := range p.victims {
 		switch {
+		case v.Drain == Drained && reserving && left[v.Zone] <= keep:
+			reserved++
 		case v.Drain == Drained:
+			if reserving {
+				left[v.Zone]--
+			}
 			p.Delete = append(p.Delete, Step{v.Name, "drained; " + v.reason})
 		case v.Drain == Blocked && v.Ready && mayDefer && len(p.Defer) < queued:
 			p.Defer = append(p.Defer, Step{v.Name, fmt.Sprintf("its drain is blocked and holds up %s", machines(queued))})
 		case v.Drain != NotDraining:
 			p.Continue = append(p.Continue, Step{v.Name, v.reason})
 		}
+	}
+	if reserved > 0 {
+		p.wait(ForZones, "keeping %s, drained, until the last new one is placed, so that the zones come out even", machines(reserved))
 	}
 }
 

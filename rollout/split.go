@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/azpool/azpool/cloud"
@@ -32,13 +31,13 @@ type Evidence struct {
 // unknown never makes a machine outdated.
 func (t Target) Outdated(e Evidence) string {
 	if e.Image != "" && t.Image != "" && !t.resolvesTo(e.Image) {
-		return fmt.Sprintf("image is %s, not %s", e.Image, t.Image)
+		return "image is " + string(e.Image) + ", not " + string(t.Image)
 	}
 	if e.Size != "" && len(t.Sizes) > 0 && !t.allows(e.Size) {
-		return fmt.Sprintf("size is %s, not %s", e.Size, t.Sizes[0])
+		return "size is " + e.Size + ", not " + t.Sizes[0]
 	}
 	if e.Revision != "" && t.Revision != "" && e.Revision != t.Revision {
-		return fmt.Sprintf("revision is %s, not %s", e.Revision, t.Revision)
+		return "revision is " + e.Revision + ", not " + t.Revision
 	}
 	if e.Node != nil {
 		for _, test := range t.Tests {
@@ -56,11 +55,11 @@ func (t Target) resolvesTo(shown cloud.Image) bool {
 	if shown.Equal(t.Image) {
 		return true
 	}
-	want, got := strings.ToLower(string(t.Image)), strings.ToLower(string(shown))
-	if stem, floats := strings.CutSuffix(want, "latest"); floats && (strings.HasSuffix(stem, ":") || strings.HasSuffix(stem, "/versions/")) {
-		return strings.HasPrefix(got, stem)
+	stem := t.Image + "/versions/"
+	if n := len(t.Image) - len("latest"); n > 0 && t.Image[n:].Equal("latest") && (t.Image[n-1] == ':' || t.Image[n-1] == '/') {
+		stem = t.Image[:n]
 	}
-	return strings.HasPrefix(got, want+"/versions/")
+	return len(shown) > len(stem) && shown[:len(stem)].Equal(stem)
 }
 
 func (t Target) allows(size string) bool {

@@ -75,6 +75,38 @@ func (p *planner) zoneLoad() map[string]zoneLoad {
 	return load
 }
 
+// reserve returns the undeleted outdated machines of each zone, and how many of them each
+// zone should keep until the last new machine has been made. A cloud that places machines
+// evens out the totals, so the new ones come out even if the old ones that it counts are.
+// keep is zero where that cannot be had, or could hold the rollout up.
+func (p *planner) reserve() (left map[string]int, keep int) {
+	if !p.CloudPlaces || len(p.Zones) < 2 || p.Stage != Rolling || p.Room != nil || p.Missing == 0 {
+		return nil, 0
+	}
+	left = map[string]int{}
+	for _, v := range p.victims {
+		if v.motive != outdated || v.Drain == Blocked || v.Deferred {
+			return nil, 0
+		}
+		left[v.Zone]++
+	}
+	keep = p.MaxSurge / len(p.Zones)
+	if slices.ContainsFunc(p.Zones, func(zone string) bool { return left[zone] < keep }) {
+		return nil, 0
+	}
+	return left, keep
+}
+
+// evenPeak is the peak less the few slots that could overfill a zone.
+func (p *planner) evenPeak() int {
+	left, keep := p.reserve()
+	if keep == 0 {
+		return p.Peak()
+	}
+	fewest := slices.MinFunc(p.Zones, func(a, b string) int { return cmp.Compare(left[a], left[b]) })
+	return min(p.Peak(), p.Replicas+left[fewest]*len(p.Zones))
+}
+
 // inTurn offers each victim once: the most urgent first and, among equals, from the
 // most loaded zone. offer reports whether the victim was taken. It reorders queue.
 func (p *planner) inTurn(queue []victim, load map[string]zoneLoad, offer func(victim) bool) {
