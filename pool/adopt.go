@@ -3,7 +3,6 @@ package pool
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,36 +14,39 @@ import (
 )
 
 const (
-	maxTags = 50
-	// ownTags is the most tags that azpool puts on one resource.
-	ownTags = 10
-	// maxInPlacementGroup is what a set with a single placement group holds.
-	maxInPlacementGroup = 100
-
 	adopted = "the spec adopts it"
+	// unknownModel is a stamp that no spec has, so that the pass after an adoption writes the model.
+	unknownModel = "unknown"
+	// maxAdopted bounds the VMs that one pass adopts. Each takes some eight requests.
+	maxAdopted = maxBatch / 8
+	// refillTime is how long a subscription's bucket of reads takes to fill.
+	refillTime = 10 * time.Second
 )
 
 // takeOver adopts what the spec points at, and reports whether the pass may go on.
 func (p *pass) takeOver(ctx context.Context) bool {
-	if p.cfg.Existing == nil || p.leaving() {
+	switch {
+	case p.cfg.Existing == nil:
 		return true
+	case p.leaving() && p.cfg.observeOnly():
+		p.leaveUntouched(len(p.mem.sets)+len(p.members) > 0)
+		return false
+	case p.leaving():
+		return true
+	case len(p.mem.sets)+len(p.members) == 0 && !p.hasAdopted():
+		p.blockAbsent(p.cfg.Existing.IDs[0])
+		return false
 	}
+
 	sets := slices.DeleteFunc(slices.Clone(p.mem.sets), func(set *scaleSet) bool { return p.cfg.ref.Owns(set.Tags) })
 	var vms []*member
 	if p.cfg.Kind != KindUniform {
 		vms = p.those(func(m *member) bool { return !p.cfg.ref.Owns(m.vm.Tags) })
 	}
-	// Adopted machines are replaced in time, and the pool may be scaled to nothing.
-	if len(p.mem.sets)+len(p.members) == 0 && (p.prior.Counts == nil || p.prior.Is(Stalled) || p.cfg.observeOnly()) {
-		p.block(ReasonNotOurs, "%s does not exist; remove existing from the spec to make a new pool", p.cfg.Existing.IDs[0])
-		return false
-	}
 	if len(sets)+len(vms) == 0 || p.cfg.observeOnly() {
 		return true
 	}
-
-	if objections := p.objections(sets, vms); len(objections) > 0 {
-		p.block(ReasonNotOurs, "cannot adopt: %s", strings.Join(objections, "; "))
+	if p.refuseAdoption(p.objections(sets, vms)) {
 		return false
 	}
 	for _, set := range sets {
@@ -55,115 +57,110 @@ func (p *pass) takeOver(ctx context.Context) bool {
 	return false
 }
 
-// objections are the reasons why taking these resources over would be unsafe.
-func (p *pass) objections(sets []*scaleSet, vms []*member) (objections []string) {
-	for _, set := range sets {
-		objections = append(objections, tagObjections(set.ID, set.Tags, p.target.Template.Tags)...)
-		switch {
-		case string(set.Orchestration) != string(p.cfg.Kind):
-			objections = append(objections, fmt.Sprintf("%s is a %s set and the spec's kind is %s", set.ID.Name(), set.Orchestration, p.cfg.Kind))
-		case p.cfg.Kind == KindFlexible && !p.fitsVMO(set.ScaleSet):
-			objections = append(objections, fmt.Sprintf("%s has zones %q and faultDomains %d, which the spec must match", set.ID.Name(), set.Zones, set.FaultDomains))
-		case p.cfg.Kind == KindUniform:
-			objections = append(objections, setObjections(set.ScaleSet, p.budget.Peak())...)
-			objections = append(objections, mismatchObjections(revision.Mismatches(shapeOfSet(set.ScaleSet), p.target.Shape))...)
-		}
+// hasAdopted reports whether an earlier pass found what the spec points at. Adopted machines
+// are replaced in time, and the pool may be scaled to nothing.
+func (p *pass) hasAdopted() bool {
+	switch prior := p.prior; {
+	case !p.cfg.Existing.Adopt || prior.Counts == nil || prior.Condition(Stalled).Reason == ReasonNotOurs:
+		return false
+	case p.cfg.Kind != KindMachines:
+		return prior.Resource != ""
+	default:
+		// A paused pass counts the machines without saying that none was found.
+		return prior.Condition(Progressing).Reason != ReasonPaused
 	}
-	for _, m := range vms {
-		objections = append(objections, tagObjections(m.vm.ID, m.vm.Tags, p.target.Template.Tags)...)
-		if p.cfg.Kind == KindMachines && m.vm.ScaleSetID != "" {
-			objections = append(objections, fmt.Sprintf("%s is in the set %s; adopt that, with the kind Flexible", m.Name, m.vm.ScaleSetID.Name()))
-		}
-	}
-
-	// These guard against a spec that describes some other pool, so they apply only at first.
-	live := p.count(always)
-	if p.cfg.Kind != KindUniform && len(vms) < live {
-		return objections
-	}
-	if live > p.budget.Replicas {
-		objections = append(objections, fmt.Sprintf("replicas is %d and %d machines exist; adopt them all, then scale down", p.budget.Replicas, live))
-	}
-	t := p.target.Template
-	if len(vms) > 0 && !slices.ContainsFunc(vms, func(m *member) bool { return strings.EqualFold(m.vm.Size, t.Size) && m.vm.Image.Equal(t.Image) }) {
-		objections = append(objections, fmt.Sprintf("no VM has the spec's size and image; %s is a %s with %s", vms[0].Name, vms[0].vm.Size, vms[0].vm.Image))
-	}
-	return objections
 }
 
-func tagObjections(id cloud.ID, tags, wanted cloud.Tags) []string {
-	switch {
-	case !provision.Unowned(tags):
-		return []string{fmt.Sprintf("%s belongs to the azpool pool %s/%s, which must release it first", id.Name(), tags.Get(cloud.TagOwner), tags.Get(cloud.TagPool))}
-	case agentPoolOf(tags) != "" && !id.Is(cloud.TypeAgentPool) && managedByAKS(id, tags):
-		return []string{fmt.Sprintf("AKS manages %s; adopt its agent pool %s", id.Name(), agentPoolOf(tags))}
-	case len(tags.With(wanted))+ownTags > maxTags:
-		return []string{fmt.Sprintf("%s would have %d tags, and azpool needs %d of the %d that Azure allows", id.Name(), len(tags.With(wanted)), ownTags, maxTags)}
-	}
-	return nil
+func (p *pass) blockAbsent(id cloud.ID) {
+	p.block(ReasonNotOurs, "%s does not exist; remove existing from the spec to make a new pool", id)
 }
 
-// managedByAKS tells AKS's sets from those of others that use the older tag too.
-func managedByAKS(id cloud.ID, tags cloud.Tags) bool {
-	return tags.Get(tagAgentPool) != "" || strings.HasPrefix(strings.ToLower(id.Name()), "aks")
+// leaveUntouched ends the Delete or Release of a pool that is only observed.
+func (p *pass) leaveUntouched(owned bool) {
+	if owned {
+		p.block(ReasonRefused, "the spec only observes the pool, which is this owner's; set existing.adopt or remove existing to go on")
+	}
+	p.Done = !owned
 }
 
-// setObjections are the ways in which Azure would replace or refuse machines behind the pool's back.
-func setObjections(set cloud.ScaleSet, peak int) (objections []string) {
-	add := func(bad bool, format string, args ...any) {
-		if bad {
-			objections = append(objections, set.ID.Name()+" "+fmt.Sprintf(format, args...))
-		}
+// refuseAdoption reports, and says, that there are objections.
+func (p *pass) refuseAdoption(objections []string) bool {
+	if len(objections) > 0 {
+		p.block(ReasonNotOurs, "cannot adopt: %s", strings.Join(objections, "; "))
 	}
-	add(set.Template == nil || set.Capacity == nil, "shows no VM profile or no capacity")
-	add(set.UpgradeMode != "" && !strings.EqualFold(set.UpgradeMode, "Manual"),
-		"has the upgrade mode %s, in which Azure restarts instances undrained; set it to Manual first", set.UpgradeMode)
-	add(set.AutomaticOSUpgrade, "has automatic OS upgrades, which reimage instances undrained; turn them off first")
-	add(set.AutomaticRepairs, "has automatic repairs, which replace instances undrained; turn them off first")
-	add(set.SinglePlacementGroup && peak > maxInPlacementGroup,
-		"has a single placement group, which holds %d machines and not the %d of a rollout; turn it off first", maxInPlacementGroup, peak)
-	return objections
+	return len(objections) > 0
 }
 
-func mismatchObjections(changes []revision.Change) (objections []string) {
-	for _, c := range changes {
-		if c.Effect >= revision.Replaces {
-			objections = append(objections, fmt.Sprintf("%s is %q in Azure and %q in the spec; match it first, and change it once adopted", c.Path, c.From, c.To))
-		}
+// adopt only tags an agent pool. Settings that change in place follow in a write of their own.
+func (a agentPool) adopt(ctx context.Context, agents *cloud.AgentPool) {
+	if a.cfg.Existing == nil {
+		a.block(ReasonNotOurs, "the agent pool %s exists and is not this pool's; adopt it or choose another name", a.cfg.Name)
+		return
 	}
-	return objections
+	if a.refuseAdoption(tagObjections(agents.ID, agents.Template.Tags, a.target.Template.Tags)) || a.busy(agents) || a.heldByAbort() {
+		return
+	}
+	if a.refuseAdoption(a.agentPoolObjections(agents)) {
+		return
+	}
+	stamp := a.target.Stamp
+	if len(a.mismatches(agents)) > 0 || len(a.target.Template.Overrides) > 0 {
+		stamp.Model = unknownModel
+	}
+	a.putSettings(ctx, adopted, func(want *cloud.AgentPool) {
+		want.Template.Tags = a.stampedTags(withoutOurs(want.Template.Tags), stamp)
+	})
+}
+
+// claimedTags are a resource's tags with the spec's and the pool's added.
+func (p *pass) claimedTags(have cloud.Tags) cloud.Tags {
+	tags, _ := revision.ApplyTags(withoutOurs(have), p.target.Template.Tags)
+	return tags.With(p.cfg.ref.Tags())
 }
 
 // adoptSet only tags a set. Its instances count as current, whatever they show.
 func (p *pass) adoptSet(ctx context.Context, set *scaleSet) {
-	u := uniform{p}
-	if p.held(updating) || p.cfg.Kind == KindUniform && !u.writable(ctx, set) {
+	judged := set.ScaleSet
+	if !p.refreshForTags(ctx, set) {
 		return
 	}
-	if read, err := p.readSet(ctx, set.ID); err != nil {
-		p.failed(ctx, reading, err)
-		return
-	} else if _, free := p.unowned(set.Tags); read != set || !free {
+	if differs(judged, set.ScaleSet) || !provision.Unowned(set.Tags) {
+		p.soon(0)
 		return
 	}
-
-	tags, _ := revision.ApplyTags(withoutOurs(set.Tags), p.target.Template.Tags)
-	tags = tags.With(p.cfg.ref.Tags())
+	tags := p.claimedTags(set.Tags)
 	if p.cfg.Kind == KindUniform {
-		stamp := p.target.Stamp
-		// What Azure hides is not known to be on the model, so the next pass writes it.
-		if t := p.target.Template; t.CustomData != "" || t.UserData != "" || len(t.Overrides) > 0 {
-			stamp.Model = "unknown"
-		}
-		watermark := time.Unix(0, 1)
-		for _, m := range p.members {
-			watermark = latest(watermark, m.vm.Created)
-		}
-		_, links := revision.KeepLinks(set.ScaleSet, p.target.Template)
-		tags = tags.With(stamp.SetTags()).With(links)
-		tags[revision.TagHistory] = revision.History{{Revision: stamp.Revision, Adopted: true}}.Then(stamp.Revision, watermark).String()
+		tags = tags.With(p.adoptionStamp(set))
 	}
 	_, _ = p.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: tags}, Action{VerbUpdate, set.ID.Name(), adopted})
+}
+
+// refreshForTags reads a set afresh, and reports whether its tags may be written now.
+func (p *pass) refreshForTags(ctx context.Context, set *scaleSet) bool {
+	if p.held(updating) || set.Orchestration == cloud.Uniform && !(uniform{p}).writable(ctx, set) {
+		return false
+	}
+	read, err := p.readSet(ctx, set.ID)
+	if err != nil {
+		p.failed(ctx, reading, err)
+	}
+	return read == set
+}
+
+// adoptionStamp is the tags by which a Uniform set and its present instances are of the spec's revision.
+func (p *pass) adoptionStamp(set *scaleSet) cloud.Tags {
+	stamp, t := p.target.Stamp, p.target.Template
+	// Azure hides these, so they are not known to be on the model.
+	if t.CustomData != "" || t.UserData != "" || len(t.Overrides) > 0 {
+		stamp.Model = unknownModel
+	}
+	watermark := time.Unix(0, 1)
+	for _, m := range p.members {
+		watermark = latest(watermark, m.vm.Created)
+	}
+	history := revision.History{{Revision: stamp.Revision, Adopted: true}}.Then(stamp.Revision, watermark)
+	_, links := revision.KeepLinks(set.ScaleSet, t)
+	return stamp.SetTags().With(links).With(cloud.Tags{revision.TagHistory: history.String()})
 }
 
 // adoptVMs tags each VM after its parts, so that a VM of ours never has parts that would leak.
@@ -171,44 +168,108 @@ func (p *pass) adoptVMs(ctx context.Context, vms []*member) {
 	if len(vms) == 0 || p.held(updating) {
 		return
 	}
-	vms = vms[:min(len(vms), maxBatch/4)]
+	vms = vms[:min(len(vms), maxAdopted)]
 	if p.goal != toPlan {
-		errs := p.inParallel(len(vms), true, func(i int) error { return p.adoptParts(ctx, vms[i].vm.VM) })
-		if err := firstError(errs); err != nil {
-			p.failed(ctx, updating, err)
+		if err := p.adoptAvailabilitySets(ctx, vms); err != nil {
+			p.batchFailed(ctx, err)
 			return
+		}
+		// Those before the first failure go on, so that a large pool gets through when paced.
+		errs := p.inParallel(len(vms), true, func(i int) error { return p.adoptParts(ctx, vms[i].vm.VM) })
+		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+			// Deferred, since it holds further writes back.
+			defer p.batchFailed(ctx, firstError(errs))
+			vms = vms[:i]
 		}
 	}
 	p.tagVMs(ctx, vms, adopted, func(vm cloud.VM) (cloud.Tags, bool) {
-		tags, _ := revision.ApplyTags(withoutOurs(vm.Tags), p.target.Template.Tags)
-		return tags.With(p.cfg.ref.Tags()).With(p.target.MachineTags()), provision.Unowned(vm.Tags)
+		return p.claimedTags(vm.Tags).With(p.target.MachineTags()), provision.Unowned(vm.Tags)
 	})
 }
 
-// adoptParts takes a VM's NICs, their public IPs, and the disks that were made with it.
+// batchFailed is for work that the next pass starts over. After a throttle it waits for a
+// full bucket, or repeating the first reads would use up each refill.
+func (p *pass) batchFailed(ctx context.Context, err error) {
+	if errors.Is(err, cloud.Throttled) {
+		err = retryAfter(err, refillTime)
+	}
+	p.failed(ctx, updating, err)
+}
+
+// retryAfter returns a backend's error with a delay of at least that long.
+func retryAfter(err error, least time.Duration) error {
+	slower := *cloud.AsError(err)
+	slower.RetryAfter = max(slower.RetryAfter, least)
+	return &slower
+}
+
+// ownParts are a VM's NICs and the disks that were made with it.
+func ownParts(vm cloud.VM) []cloud.ID {
+	ids := slices.Concat(vm.NICs, []cloud.ID{vm.OSDiskID}, diskIDs(vm))
+	return slices.DeleteFunc(ids, func(id cloud.ID) bool { return id == "" })
+}
+
+// adoptParts takes a VM's own parts and the public IPs of its NICs.
 func (p *pass) adoptParts(ctx context.Context, vm cloud.VM) error {
-	queue := slices.Concat(vm.NICs, []cloud.ID{vm.OSDiskID}, diskIDs(vm))
-	for i := 0; i < len(queue); i++ {
-		// The sweep looks only in the pool's group.
-		if !strings.EqualFold(queue[i].Group(), p.group) {
-			continue
-		}
-		part, err := p.parts.GetPart(ctx, queue[i])
-		if errors.Is(err, cloud.NotFound) {
-			continue
-		} else if err != nil {
+	for queue := ownParts(vm); len(queue) > 0; queue = queue[1:] {
+		part, found, err := p.partInGroup(ctx, queue[0])
+		if err != nil {
 			return err
+		}
+		if !found {
+			continue
 		}
 		queue = append(queue, part.PublicIPs...)
-		if !provision.Unowned(part.Tags) {
-			continue
-		}
-		tags := part.Tags.With(provision.OwnerTags(p.cfg.ref, p.now)).With(cloud.Tags{provision.TagMachine: vm.Name, provision.TagAdopted: part.ID.Name()})
-		if _, err := p.parts.TagPart(ctx, part, tags); err != nil {
+		if err := p.adoptPart(ctx, part, cloud.Tags{provision.TagMachine: vm.Name, provision.TagAdopted: part.ID.Name()}); err != nil {
 			return err
 		}
-		p.telemetry.acted(ctx, p.cfg.ref, Action{VerbUpdate, part.ID.Name(), adopted})
 	}
+	return nil
+}
+
+// adoptAvailabilitySets takes those that hold only the pool's machines. One that the spec
+// names stays the caller's.
+func (p *pass) adoptAvailabilitySets(ctx context.Context, vms []*member) error {
+	seen := map[string]bool{"": true, p.target.Template.AvailabilitySetID.Key(): true}
+	for _, m := range vms {
+		id := m.vm.AvailabilitySetID
+		if seen[id.Key()] {
+			continue
+		}
+		seen[id.Key()] = true
+		set, found, err := p.partInGroup(ctx, id)
+		shared := slices.ContainsFunc(set.UsedBy, func(vm cloud.ID) bool { return p.mem.roster.Find(vm) == nil })
+		if found && !shared {
+			err = p.adoptPart(ctx, set, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// partInGroup finds no part outside the pool's group, where the sweep does not look.
+func (p *pass) partInGroup(ctx context.Context, id cloud.ID) (part cloud.Part, found bool, err error) {
+	if !strings.EqualFold(id.Group(), p.group) {
+		return cloud.Part{}, false, nil
+	}
+	part, err = p.parts.GetPart(ctx, id)
+	if errors.Is(err, cloud.NotFound) {
+		return cloud.Part{}, false, nil
+	}
+	return part, err == nil, err
+}
+
+func (p *pass) adoptPart(ctx context.Context, part cloud.Part, marks cloud.Tags) error {
+	if !provision.Unowned(part.Tags) {
+		return nil
+	}
+	tags := withoutOurs(part.Tags).With(provision.OwnerTags(p.cfg.ref, p.now)).With(marks)
+	if _, err := p.parts.TagPart(ctx, part, tags); err != nil {
+		return err
+	}
+	p.telemetry.acted(ctx, p.cfg.ref, Action{VerbUpdate, part.ID.Name(), adopted})
 	return nil
 }
 

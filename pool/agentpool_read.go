@@ -37,51 +37,60 @@ func (a agentPool) id() cloud.ID {
 	return cloud.NewID(a.backend.Subscription(), a.cfg.ResourceGroup, cloud.TypeAgentPool, a.cfg.AKS.Cluster, a.cfg.Name)
 }
 
-// cluster is shared by a cluster's pools. An absent one is the zero Cluster.
+// cluster is shared by a cluster's pools. It is read more often while it may be going or
+// gone, since only then does anything in it matter besides the node resource group.
 func (a agentPool) cluster(ctx context.Context) (cloud.Cluster, error) {
-	id := a.id().Parent()
-	cluster, _, err := a.clusters.Get(ctx, id.Key(), a.now.Add(-relistInterval), a.now, func() (cloud.Cluster, error) {
+	id, maxAge := a.id().Parent(), relistInterval
+	if a.mem.agentPool == nil || a.leaving() {
+		maxAge = busyInterval
+	}
+	cluster, _, err := a.clusters.Get(ctx, id.Key(), a.now.Add(-maxAge), a.now, func() (cloud.Cluster, error) {
 		cluster, err := a.agentPools.GetCluster(ctx, id)
 		if err == nil && cluster.NodeGroup == "" {
 			err = &cloud.Error{Kind: cloud.Conflict, Op: "get", Resource: id, Message: "the cluster has no node resource group yet", RetryAfter: busyInterval}
 		}
 		return cluster, err
 	})
-	if errors.Is(err, cloud.NotFound) && a.leaving() {
-		return cloud.Cluster{}, nil
-	}
 	return cluster, err
 }
 
-func (a agentPool) read(ctx context.Context) error {
-	mem := a.mem
-	cluster, err := a.cluster(ctx)
-	if err != nil {
-		return err
-	}
-	every := idleInterval
+// locate reads the agent pool if that is due, and finds the group of its machines.
+// A cluster that is absent is [cloud.NotFound].
+func (a agentPool) locate(ctx context.Context) error {
+	mem, every := a.mem, idleInterval
 	if mem.agentPoolBusy {
 		every = busyInterval
 	}
-	if mem.setsDue || a.dueAt(mem.agentPoolAt.Add(every)) {
+	if mem.stale || mem.setsDue || a.dueAt(mem.agentPoolAt.Add(every)) {
 		if err := a.readAgentPool(ctx); err != nil {
 			return err
 		}
 		if mem.agentPoolBusy {
-			mem.setsDue, mem.vms.listedIn = mem.setsDue || len(mem.sets) == 0, 0
-			for _, set := range mem.sets {
-				set.listedIn = 0
-			}
+			a.expireLists()
 		}
 	}
-	if cluster.NodeGroup == "" {
-		mem.setsDue = false
-		return nil
+	cluster, err := a.cluster(ctx)
+	if err == nil {
+		a.group = cluster.NodeGroup
 	}
+	return err
+}
 
-	a.group = cluster.NodeGroup
+// expireLists has the machines listed again, which keeps provider IDs fresh while AKS works.
+func (a agentPool) expireLists() {
+	mem := a.mem
+	mem.vms.listedIn = 0
+	if len(mem.sets) == 0 {
+		mem.setsDue = true
+	}
+	for _, set := range mem.sets {
+		set.listedIn = 0
+	}
+}
+
+func (a agentPool) read(ctx context.Context) error {
 	if a.singleVMs() {
-		mem.setsDue = false
+		a.mem.setsDue = false
 		return singles(a).readVMs(ctx)
 	}
 	if err := a.readSets(ctx, idleInterval); err != nil {
@@ -95,6 +104,7 @@ func (a agentPool) readAgentPool(ctx context.Context) error {
 	read, err := a.agentPools.GetAgentPool(ctx, a.id())
 	switch {
 	case errors.Is(err, cloud.NotFound):
+		mem.agentPoolBusy = mem.agentPoolBusy || mem.agentPool != nil
 		mem.agentPool = nil
 	case err != nil:
 		return err
@@ -124,16 +134,43 @@ func (agentPool) pending() int                     { return 0 }
 // evidence is empty: AKS knows which of its nodes are old.
 func (agentPool) evidence(*inventory.Machine) rollout.Evidence { return rollout.Evidence{} }
 
-// markUpgrading marks as outdated the nodes that an upgrade under way has not reached.
+// markUpgrading marks as outdated the nodes that an unfinished upgrade has not reached.
 func (a agentPool) markUpgrading(agents *cloud.AgentPool) {
-	if agents.Provisioning == cloud.Succeeded || agents.RunningVersion == "" {
+	if agents.Provisioning == cloud.Succeeded {
 		return
 	}
 	for _, m := range a.members {
-		if m.node != nil && compareVersions(m.node.KubeletVersion, agents.RunningVersion) < 0 {
+		set := a.setOf(m.vm.ID)
+		switch {
+		case m.node != nil && compareVersions(m.node.KubeletVersion, agents.RunningVersion) < 0:
 			m.Outdated = "kubelet is " + m.node.KubeletVersion + ", not " + agents.RunningVersion
+		case set != nil && set.Template != nil && set.Template.Image != "" && m.vm.Image != "" && !m.vm.Image.Equal(set.Template.Image):
+			m.Outdated = "its node image is not the pool's"
 		}
 	}
+}
+
+// omitParked leaves out the machines that AKS deallocated in place of deleting them, as it
+// does in the scale-down mode Deallocate. They are not part of the pool's count.
+func (a agentPool) omitParked(agents *cloud.AgentPool) {
+	if slices.ContainsFunc(agents.Unmodeled, func(path string) bool { return strings.HasSuffix(path, ".scaleDownMode") }) {
+		a.members = slices.DeleteFunc(a.members, func(m *member) bool { return m.vm.Power == cloud.PowerDeallocated })
+	}
+}
+
+// allListed reports whether the reads so far account for every machine of the pool.
+func (a agentPool) allListed(agents *cloud.AgentPool) bool {
+	if len(a.mem.sets) == 0 {
+		return a.recordedCount(agents) <= len(a.members)
+	}
+	return !slices.ContainsFunc(a.mem.sets, func(set *scaleSet) bool {
+		return !set.disagrees.IsZero() && !uniform(a).shortForGood(set)
+	})
+}
+
+// quietFor reports whether this Manager has watched the pool for that long without writing to it.
+func (a agentPool) quietFor(d time.Duration) bool {
+	return a.now.Sub(latest(a.mem.agentPoolWritten, a.mem.firstPass)) > d
 }
 
 // compareVersions compares as many leading numbers as both versions have.

@@ -46,7 +46,10 @@ func (s Spec) checkAgentPool(f *faults) {
 	f.duration("rollout.readyTimeout", r.ReadyTimeout, 0)
 	if s.AKS != nil {
 		s.checkAgentPoolSettings(f, windows)
+		s.checkUpgradeSettings(f)
+		s.checkLabelsAndTaints(f)
 	}
+	// The map above has no order.
 	slices.SortStableFunc(*f, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 }
 
@@ -63,6 +66,9 @@ func (s Spec) checkAgentPoolSettings(f *faults, windows bool) {
 		}
 		if s.Replicas != nil && *s.Replicas == 0 {
 			f.add("replicas", "a System pool has at least 1")
+		}
+		if a.Autoscaling != nil && a.Autoscaling.Min == 0 {
+			f.add("aks.autoscaling.min", "a System pool has at least 1")
 		}
 	default:
 		f.add("aks.mode", "%.40q is not User or System", a.Mode)
@@ -81,24 +87,29 @@ func (s Spec) checkAgentPoolSettings(f *faults, windows bool) {
 			f.add("externalScaling", "cannot be set with aks.autoscaling, which owns the count")
 		}
 	}
+}
 
-	u := a.Upgrade
+func (s Spec) checkUpgradeSettings(f *faults) {
+	a, u := s.AKS, s.AKS.Upgrade
 	f.amount("aks.upgrade.maxSurge", rollout.Amount(u.MaxSurge))
 	if unavailable, _ := f.amount("aks.upgrade.maxUnavailable", rollout.Amount(u.MaxUnavailable)); unavailable && a.Mode == cloud.ModeSystem {
 		f.add("aks.upgrade.maxUnavailable", "must be 0 for a System pool")
 	}
-	if spot && u.MaxSurge != "" {
+	if s.Template.Spot != nil && u.MaxSurge != "" {
 		f.add("aks.upgrade.maxSurge", "AKS refuses it for a spot pool")
 	}
 	f.count("aks.upgrade.drainTimeoutMinutes", u.DrainTimeoutMinutes, 24*60)
 	f.count("aks.upgrade.soakMinutes", u.SoakMinutes, 30)
+}
 
+func (s Spec) checkLabelsAndTaints(f *faults) {
+	a := s.AKS
 	if len(a.Labels) > maxLabels || len(a.Taints) > maxLabels {
 		f.add("aks.labels", "labels and taints hold at most %d entries each", maxLabels)
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(a.Labels)) {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(a.Labels[key]) || strings.HasPrefix(key, revision.ReservedByAKS) {
+		if !labelKey.MatchString(key) || !labelValue.MatchString(a.Labels[key]) || revision.Reserved(key) {
 			f.add(fmt.Sprintf("aks.labels[%.80s]", key), "is not a Kubernetes label outside %s", revision.ReservedByAKS)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/names"
 	"github.com/azpool/azpool/internal/revision"
+	"github.com/azpool/azpool/internal/template"
 )
 
 // Imported is an existing scale set or agent pool as a spec.
@@ -69,26 +70,31 @@ func (m *Manager) importSet(ctx context.Context, id cloud.ID) (Imported, error) 
 	if set.Template != nil {
 		spec.Template = *set.Template
 	}
-	spec.Template.Tags = withoutOurs(set.Tags)
 	if set.Capacity != nil {
 		spec.Replicas = new(int32(*set.Capacity))
 	}
 
-	notes := unmodeled(set.Unmodeled)
+	var notes []string
+	spec.Template.Tags, notes = specTags(set.Tags)
+	notes = append(notes, unmodeled(set.Unmodeled)...)
 	if set.Orchestration == cloud.Flexible {
-		if err := m.importMembers(ctx, set, &spec); err != nil {
+		unshared, err := m.importMembers(ctx, set, &spec)
+		if err != nil {
 			return Imported{}, err
+		}
+		if len(unshared) > 0 {
+			notes = append(notes, "these tags are on only one of the set and its newest VM, and not in the spec: "+strings.Join(unshared, ", "))
 		}
 		notes = append(notes, "new machines are made from the spec alone, so add what the old ones have and it lacks, such as bootstrap data")
 	} else {
 		notes = append(notes, "Azure does not show bootstrap data or passwords; the set keeps its own until the spec has others")
-		budget, _ := spec.Budget(max(0, capacityOf(set)))
-		notes = append(notes, prefixed("cannot be adopted as it is: ", setObjections(set, budget.Peak()))...)
 	}
+	budget, _ := spec.Budget(max(0, capacityOf(set)))
+	notes = append(notes, unadoptable(setObjections(set, budget.Peak()))...)
 	if set.Overprovision {
 		notes = append(notes, "overprovisioning is on; once adopted, the first write that scales or updates the set turns it off")
 	}
-	if spec.Template.Tags.Get(tagAutoscaler) == "true" && set.Orchestration == cloud.Uniform {
+	if withoutOurs(set.Tags).Get(tagAutoscaler) == "true" && set.Orchestration == cloud.Uniform {
 		spec.ExternalScaling = true
 		notes = append(notes, "the set is tagged for cluster-autoscaler, so externalScaling is set")
 	}
@@ -96,27 +102,44 @@ func (m *Manager) importSet(ctx context.Context, id cloud.ID) (Imported, error) 
 }
 
 // importMembers takes from a Flexible set's VMs what a set without a profile cannot tell.
-func (m *Manager) importMembers(ctx context.Context, set cloud.ScaleSet, spec *Spec) error {
+// The spec's tags go on both, so it keeps those that both have, and returns the other keys.
+func (m *Manager) importMembers(ctx context.Context, set cloud.ScaleSet, spec *Spec) (unshared []string, err error) {
 	if m.machines == nil || set.Template != nil && set.Capacity != nil {
-		return nil
+		return nil, nil
 	}
 	vms, err := m.machines.ListVMs(ctx, cloud.VMQuery{Group: set.ID.Group(), ScaleSetID: set.ID})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if spec.Replicas = new(int32(len(vms))); len(vms) == 0 || set.Template != nil {
-		return nil
+	spec.Replicas = new(int32(len(vms)))
+	if len(vms) == 0 || set.Template != nil {
+		return nil, nil
 	}
+
 	newest := slices.MaxFunc(vms, func(a, b cloud.VM) int { return a.Created.Compare(b.Created) })
-	spec.Template.Size, spec.Template.Image = newest.Size, newest.Image
-	if newest.Spot {
-		spec.Template.Spot = &cloud.Spot{}
+	for _, key := range slices.Sorted(maps.Keys(withoutOurs(newest.Tags).With(spec.Template.Tags))) {
+		onVM, found := newest.Tags.Lookup(key)
+		if onSet, ok := spec.Template.Tags[key]; !ok || !found || onVM != onSet {
+			unshared = append(unshared, key)
+			delete(spec.Template.Tags, key)
+		}
 	}
-	if m.parts == nil || len(newest.NICs) == 0 {
+	return unshared, m.importMachine(ctx, newest, &spec.Template)
+}
+
+func (m *Manager) importMachine(ctx context.Context, vm cloud.VM, t *cloud.Template) error {
+	t.Size, t.Image = vm.Size, vm.Image
+	if vm.Spot {
+		t.Spot = &cloud.Spot{}
+	}
+	if m.parts == nil || len(vm.NICs) == 0 {
 		return nil
 	}
-	nic, err := m.parts.GetPart(ctx, newest.NICs[0])
-	spec.Template.SubnetID, spec.Template.BackendPoolIDs, spec.Template.PublicIP = nic.SubnetID, nic.BackendPoolIDs, len(nic.PublicIPs) > 0
+	nic, err := m.parts.GetPart(ctx, vm.NICs[0])
+	if errors.Is(err, cloud.NotFound) { // The VM has gone since the list.
+		return nil
+	}
+	t.SubnetID, t.BackendPoolIDs, t.PublicIP = nic.SubnetID, nic.BackendPoolIDs, len(nic.PublicIPs) > 0
 	return err
 }
 
@@ -125,16 +148,15 @@ func (m *Manager) importAgentPool(ctx context.Context, id cloud.ID) (Imported, e
 	if err != nil {
 		return Imported{}, err
 	}
-	notes := append(unmodeled(agents.Unmodeled), ownerNotes(id, agents.Template.Tags)...)
+	notes := slices.Concat(unmodeled(agents.Unmodeled), ownerNotes(id, agents.Template.Tags), unadoptable(stateObjections(agents)))
 	cluster, err := m.agentPools.GetCluster(ctx, id.Parent())
 	if err != nil {
 		notes = append(notes, "the cluster, which tells the location, could not be read: "+err.Error())
 	}
 
 	settings := *agents.Settings.DeepCopy()
-	reserved := func(text string) bool { return strings.HasPrefix(text, revision.ReservedByAKS) }
-	maps.DeleteFunc(settings.Labels, func(key, _ string) bool { return reserved(key) })
-	settings.Taints = slices.DeleteFunc(settings.Taints, reserved)
+	maps.DeleteFunc(settings.Labels, func(key, _ string) bool { return revision.Reserved(key) })
+	settings.Taints = slices.DeleteFunc(settings.Taints, revision.Reserved)
 	if agents.Template.Spot != nil {
 		settings.Upgrade.MaxSurge = ""
 	}
@@ -142,11 +164,12 @@ func (m *Manager) importAgentPool(ctx context.Context, id cloud.ID) (Imported, e
 		Name: strings.ToLower(id.Name()), Owner: cmp.Or(agents.Template.Tags.Get(cloud.TagOwner), id.Parent().Name()), Location: cluster.Location,
 		Kind: KindAKS, Zones: agents.Zones, Template: agents.Template, AKS: &AKS{Cluster: id.Parent().Name(), AgentPoolSettings: settings},
 	}
-	spec.Template.Tags = withoutOurs(agents.Template.Tags)
+	var leftOut []string
+	spec.Template.Tags, leftOut = specTags(agents.Template.Tags)
 	if agents.Count != nil {
 		spec.Replicas = new(int32(*agents.Count))
 	}
-	return Imported{spec, notes}, nil
+	return Imported{spec, append(notes, leftOut...)}, nil
 }
 
 // identify names the owner and the pool after the tags of the system that made the set.
@@ -170,7 +193,26 @@ func ownerNotes(id cloud.ID, tags cloud.Tags) []string {
 	if owner := tags.Get(cloud.TagOwner); owner != "" {
 		return []string{fmt.Sprintf("it already belongs to the azpool pool %s/%s, whose own spec may hold more than this one", owner, tags.Get(cloud.TagPool))}
 	}
-	return prefixed("cannot be adopted as it is: ", tagObjections(id, tags, nil))
+	return unadoptable(tagObjections(id, tags, nil))
+}
+
+// specTags returns the tags that a spec can hold, and a note on the others.
+func specTags(tags cloud.Tags) (kept cloud.Tags, notes []string) {
+	tags, kept = withoutOurs(tags), cloud.Tags{}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		var faults template.Faults
+		faults.Tags("tags", kept.With(cloud.Tags{key: tags[key]}))
+		if len(faults.Errors) > 0 || strings.HasPrefix(strings.ToLower(key), "aks-managed") {
+			notes = append(notes, unmodeled([]string{fmt.Sprintf("the tag %q", key)})...)
+		} else {
+			kept[key] = tags[key]
+		}
+	}
+	return kept, notes
+}
+
+func unadoptable(objections []string) []string {
+	return prefixed("cannot be adopted as it is: ", objections)
 }
 
 func unmodeled(paths []string) []string {

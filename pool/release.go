@@ -3,8 +3,6 @@ package pool
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/rollout"
@@ -15,6 +13,10 @@ const released = "the pool is released"
 // release removes our marks from the Nodes, then our tags from parts, VMs and sets, in
 // that order, since each is found by way of the next. It reports whether none is left.
 func (p *pass) release(ctx context.Context) bool {
+	if p.cfg.observeOnly() {
+		p.leaveUntouched(len(p.mem.sets)+len(p.members) > 0)
+		return p.Done
+	}
 	if !p.releaseNodes(ctx) {
 		return false
 	}
@@ -22,34 +24,39 @@ func (p *pass) release(ctx context.Context) bool {
 		p.wait(ReasonDeleting, "%d machines are being deleted", going)
 		return false
 	}
-
-	listedAt := p.mem.setsAt
-	if p.cfg.Kind != KindUniform {
-		// Nothing is untagged before the lists are whole, or a part's VM could be left behind.
-		if listedAt = slices.MinFunc([]time.Time{listedAt, p.mem.vms.listedAt}, time.Time.Compare); !p.listsAreWhole(listedAt) || !p.releaseParts(ctx) {
-			return false
-		}
-		vms := p.those(func(m *member) bool { return hasOurs(m.vm.Tags) })
-		p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
-		if len(vms) > 0 {
-			return false
-		}
+	if p.cfg.Kind != KindUniform && !p.releaseVMs(ctx) {
+		return false
 	}
 
 	for _, set := range p.mem.sets {
-		if p.held(updating) || set.Orchestration == cloud.Uniform && !(uniform{p}).writable(ctx, set) {
-			continue
-		}
-		if read, err := p.readSet(ctx, set.ID); err != nil {
-			p.failed(ctx, reading, err)
-		} else if read == set {
+		if p.refreshForTags(ctx, set) {
 			_, _ = p.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: withoutOurs(set.Tags)}, Action{VerbUpdate, set.ID.Name(), released})
 			set.readIn = 0
 		}
 	}
-	return len(p.mem.sets) == 0 && p.listsAreWhole(listedAt)
+	return len(p.mem.sets) == 0 && p.listsAreWhole(p.mem.setsAt)
 }
 
+// releaseVMs reports whether no VM and no part has our tags.
+func (p *pass) releaseVMs(ctx context.Context) bool {
+	// Nothing is untagged before the lists are whole, or a part's VM could be left behind.
+	if !p.listsAreWhole(p.mem.vms.listedAt) {
+		return false
+	}
+	// A disk that is yet to be made would inherit its VM's tags.
+	if young := p.count(func(m *member) bool { return m.vm.Provisioning == cloud.Creating && !m.Ready }); young > 0 {
+		p.wait(ReasonJoining, "%d machines are still being made", young)
+		return false
+	}
+	if !p.releaseParts(ctx) {
+		return false
+	}
+	vms := p.those(func(m *member) bool { return hasOurs(m.vm.Tags) })
+	p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
+	return len(vms) == 0
+}
+
+// releaseNodes reports whether no Node has our marks.
 func (p *pass) releaseNodes(ctx context.Context) bool {
 	var marked []victim
 	for _, m := range p.those(func(m *member) bool {
@@ -64,7 +71,7 @@ func (p *pass) releaseNodes(ctx context.Context) bool {
 	return p.tendNodes(ctx)
 }
 
-// releaseParts reports whether no part had our tags.
+// releaseParts reports whether it has been through every part that had our tags.
 func (p *pass) releaseParts(ctx context.Context) bool {
 	if p.mem.vms.partsReleased {
 		return true
@@ -76,7 +83,7 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 	for _, kind := range partTypes {
 		parts, err := p.parts.ListParts(ctx, p.group, kind)
 		if err = ignoreMissingGroup(err); err != nil {
-			p.failed(ctx, updating, err)
+			p.batchFailed(ctx, err)
 			return false
 		}
 		for _, part := range parts {
@@ -105,7 +112,7 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 		}
 	}
 	if err := firstError(errs); err != nil {
-		p.failed(ctx, updating, err)
+		p.batchFailed(ctx, err)
 		return false
 	}
 	p.mem.vms.partsReleased = len(batch) == len(ours)

@@ -2,19 +2,23 @@ package revision
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
 
-// The agent pool fields that take more than a PUT to change.
+// The agent pool fields whose changes need handling of their own.
 const (
 	PathVersion   = "aks.kubernetesVersion"
 	PathNodeImage = "aks.nodeImageUpgrade"
+	// PathReplacingOverrides is one that Azure does not show.
+	PathReplacingOverrides = "template.overrides (replacing)"
 )
 
 // ReservedByAKS starts the labels and taints that AKS adds itself.
 const ReservedByAKS = "kubernetes.azure.com/"
 
+// The table may only grow at the end: a tag holds its digests by position.
 var agentPoolFields = []field{
 	borrow("zones", Successor),
 	borrow("template.size", Successor),
@@ -28,7 +32,7 @@ var agentPoolFields = []field{
 	borrow("template.spot", Successor),
 	borrow("template.security", Replaces),
 	{path: "template.security.encryptionAtHost", uniform: Successor, value: func(s Shape) string { return flag(s.Template.Security.EncryptionAtHost, "true") }},
-	borrow("template.overrides (replacing)", Replaces),
+	borrow(PathReplacingOverrides, Replaces),
 	borrow("template.overrides", InPlace),
 	{path: PathVersion, uniform: Replaces, value: func(s Shape) string { return s.Settings.KubernetesVersion }},
 	{path: PathNodeImage, uniform: Replaces, value: func(s Shape) string { return s.NodeImageUpgrade }},
@@ -41,6 +45,32 @@ var agentPoolFields = []field{
 	{path: "aks.autoscaling", uniform: InPlace, value: autoscaling},
 	{path: "aks.upgrade", uniform: InPlace, value: upgrade},
 }
+
+// Reserved reports whether a label's key, or a taint, is one that AKS adds itself.
+func Reserved(text string) bool { return strings.HasPrefix(text, ReservedByAKS) }
+
+// Drift lists the settings of the spec that someone has undone on an agent pool. Only
+// those that AKS returns as they were sent are compared, and a label or taint that was
+// merely added is not drift.
+func Drift(seen, want Shape) []Change {
+	have := &seen.Settings
+	have.Labels, have.Taints = maps.Clone(have.Labels), slices.Clone(have.Taints)
+	maps.DeleteFunc(have.Labels, func(key, _ string) bool {
+		_, wanted := want.Settings.Labels[key]
+		return !wanted
+	})
+	have.Taints = slices.DeleteFunc(have.Taints, func(taint string) bool { return !slices.Contains(want.Settings.Taints, taint) })
+
+	var changes []Change
+	for _, f := range agentPoolFields {
+		if slices.Contains(verbatim, f.path) && f.value(seen) != f.value(want) {
+			changes = append(changes, f.change(seen, want))
+		}
+	}
+	return changes
+}
+
+var verbatim = []string{"aks.mode", "aks.labels", "aks.taints", "aks.autoscaling"}
 
 // borrow returns a machine field with the effect that it has on an agent pool.
 func borrow(path string, effect Effect) field {
@@ -58,9 +88,9 @@ func labels(s Shape) string {
 }
 
 func notReserved(items []string) string {
-	items = slices.DeleteFunc(items, func(item string) bool { return strings.HasPrefix(item, ReservedByAKS) })
+	items = slices.DeleteFunc(items, Reserved)
 	slices.Sort(items)
-	return strings.Join(items, ",")
+	return strings.Join(slices.Compact(items), ",")
 }
 
 func autoscaling(s Shape) string {
