@@ -38,6 +38,13 @@ func (t Template) Redacted() Template {
 	return t
 }
 
+// Format implements [fmt.Formatter]. Without it, a verb that does not suit a pointer to a
+// template makes fmt print the fields raw.
+func (t Template) Format(f fmt.State, verb rune) {
+	type plain Template
+	_, _ = fmt.Fprintf(f, fmt.FormatString(f, verb), plain(t.Redacted()))
+}
+
 // LogValue implements [slog.LogValuer].
 func (t Template) LogValue() slog.Value {
 	type plain Template

@@ -117,6 +117,11 @@ func (p *pass) trackProgress() {
 func (p *pass) stalled() Condition {
 	calm := Condition{Type: Stalled, Status: False, Reason: ReasonAsExpected}
 	overdue := p.because(Stalled, func(w Wait) bool { return w.Overdue })
+	// In an outage new machines fail too, and are not the cause.
+	outage := p.because(Stalled, func(w Wait) bool { return w.Reason == ReasonOutage })
+	if outage.Status == True && p.count(func(m *member) bool { return !m.Ready && !m.Joining && !m.neverReady }) > 0 {
+		overdue = outage
+	}
 	switch {
 	case p.Done:
 		return calm

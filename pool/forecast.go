@@ -59,9 +59,12 @@ func (p *pass) predict(ctx context.Context) Forecast {
 		}
 	}
 	job.Slots = surge + budget.MaxUnavailable
-	// Azure seldom hits an exactly even split by itself.
+	// With fewer slots than zones, Azure seldom hits an exactly even split.
 	zones := len(p.cfg.Zones)
-	job.Rebalance = job.Batched && zones > 1 && budget.Replicas%zones == 0 && job.Slots < f.Replace
+	job.Rebalance = job.Batched && zones > 1 && budget.Replicas%zones == 0 && job.Slots < min(zones, f.Replace)
 	f.Duration, f.Requests = job.Estimate()
+	if f.Replace > 0 && job.Batched && slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool { return set.Tags.Get(tagAutoscaler) == "true" }) {
+		f.Duration += autoscalerLag
+	}
 	return f
 }

@@ -3,7 +3,6 @@ package pool
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-multierror"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
@@ -217,7 +217,7 @@ func (p *pass) resolve(spec Spec) error {
 			previous.Tags = p.opts.Tags.With(previous.Tags)
 		}
 	}
-	if err := errors.Join(resolved.validate(whole), p.supports(resolved.Kind)); err != nil {
+	if err := multierror.Append(resolved.validate(whole), p.supports(resolved.Kind)).ErrorOrNil(); err != nil {
 		return err
 	}
 	if mem.cfg != nil && mem.cfg.home() != resolved.home() {

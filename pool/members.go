@@ -147,6 +147,7 @@ func (p *pass) assess(ctx context.Context, m *member) {
 		}
 		vm.Ready, vm.Since, vm.EverReady = m.Ready, p.now, vm.EverReady || m.Ready
 	}
+	vm.Untouched = vm.Untouched || m.Ready && !m.Deleting && (node != nil || vm.ReadAt.Sub(vm.FirstSeen) >= inventory.Lag)
 	m.since = vm.Since
 	if node != nil && node.Ready == m.Ready && !node.Since.IsZero() {
 		m.since = node.Since

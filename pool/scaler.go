@@ -99,7 +99,7 @@ func (p *pass) baseline(pending int) int {
 // noteScaledIn counts an old machine that went without our draining it.
 func (p *pass) noteScaledIn(m *inventory.Machine) {
 	trial := p.memo.Trial
-	if p.cfg.ExternalScaling && trial.Key != "" && !m.Born().After(trial.After) && m.DrainStarted.IsZero() && m.EverReady {
+	if p.cfg.ExternalScaling && trial.Key != "" && !m.Born().After(trial.After) && m.DrainStarted.IsZero() && m.Untouched {
 		p.mem.scaledIn++
 	}
 }

@@ -187,6 +187,9 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 			grant.Spend(offerings[i])
 			s.did(ctx, Action{VerbCreate, r.Name, fmt.Sprintf("%s: %s", offerings[i], reason)})
 		} else {
+			if provision.IsPending(err) {
+				s.telemetry.acted(ctx, s.cfg.ref, Action{VerbCreate, r.Name, fmt.Sprintf("its parts come first; %s", reason)})
+			}
 			mem.unused, mem.litter = append(mem.unused, indexes[i]), true
 		}
 	}
@@ -279,7 +282,9 @@ func (s singles) ensureAvailabilitySet(ctx context.Context) bool {
 			s.failed(ctx, creating, err)
 			return false
 		}
-		mem.availabilitySet = set
+		if mem.availabilitySet = set; provision.CreatedAt(time.Time{}, set.Tags).Equal(s.now.Truncate(time.Second)) {
+			s.did(ctx, Action{VerbCreate, set.ID.Name(), "machines without a zone need an availability set"})
+		}
 	}
 	if set, want := mem.availabilitySet, int(s.cfg.FaultDomains); want != 0 && set.FaultDomains != 0 && want != set.FaultDomains {
 		s.reject(&cloud.FieldError{Field: "faultDomains", Cause: fmt.Sprintf(

@@ -208,8 +208,12 @@ func (s Spec) checkRollout(f *faults) {
 }
 
 func (s Spec) checkNames(f *faults) {
-	if len(s.Remove) > maxNames || len(s.Protect) > maxNames {
-		f.add("remove", "remove and protect hold at most %d names each", maxNames)
+	if len(s.Remove) > maxNames {
+		f.add("remove", "has more than %d names", maxNames)
+		return
+	}
+	if len(s.Protect) > maxNames {
+		f.add("protect", "has more than %d names", maxNames)
 		return
 	}
 	protected := lowerSet(s.Protect)

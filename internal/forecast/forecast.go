@@ -136,9 +136,12 @@ func (j Job) requests(seconds float64) int {
 		return int(4 + seconds/20*(2+pages))
 	case j.Batched:
 		rounds := min(seconds/65, max(1, gone))
+		if j.Slots == 1 {
+			rounds *= 1.6
+		}
 		return int(8 + 1.3*gone + rounds*(7+pages))
 	case j.PublicIP:
 		made *= 2
 	}
-	return int(8 + 4*pages + 2*made + 2*gone + min(2*gone, seconds/5*pages) + seconds/300*pages)
+	return int(3 + 2*pages + 2*made + 2*gone + min(1.4*gone, seconds/5*pages) + seconds/900*pages)
 }

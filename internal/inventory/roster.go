@@ -43,6 +43,9 @@ type Notes struct {
 	// Ready and Since stand in for a Node that is gone or gives no time.
 	Ready, EverReady bool
 	Since            time.Time
+	// Untouched says that the machine is known to have served with no delete of the pool's
+	// under way, not even an earlier Manager's.
+	Untouched bool
 	// Counted says that the machine's failure has been learned from.
 	Counted bool
 	// CheckedSince is since when a canary has passed the caller's check.

@@ -152,6 +152,9 @@ func (r *run) pass(deadline time.Time) *subject {
 	}
 	r.sim.Advance(max(0, s.due.Sub(r.sim.Now())))
 	r.expect(s)
+	if r.chance(0.005) {
+		r.checkPlan(s)
+	}
 
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
@@ -204,6 +207,15 @@ func (r *run) checkPass(s *subject, res pool.Result, err error, requests int) {
 	}
 }
 
+func (r *run) checkPlan(s *subject) {
+	before := r.sim.Counts()
+	plan, err := r.manager.Plan(r.ctx, s.spec, s.status)
+	shown, _ := json.Marshal([]any{plan, fmt.Sprint(err)})
+	if r.sim.WritesSince(before) > 0 || bytes.Contains(shown, []byte(secret)) || bytes.Contains(shown, []byte("panic")) {
+		r.fail(s, "bad plan", "%d writes: %s", r.sim.WritesSince(before), shown)
+	}
+}
+
 // checkViolations fails on a broken promise, unless no client could have known better.
 func (r *run) checkViolations() {
 	all := r.sim.Violations()
@@ -225,7 +237,9 @@ func (r *run) hadUnseenLoss(s *subject) bool {
 }
 
 func (r *run) runFor(d time.Duration) {
-	for deadline := r.sim.Now().Add(d); r.pass(deadline) != nil; { //nolint:revive // the pass is the loop's work
+	deadline := r.sim.Now().Add(d)
+	for r.pass(deadline) != nil {
+		continue
 	}
 }
 

@@ -155,15 +155,10 @@ func (r *run) strike(s *subject) {
 		r.scaleFromOutside(s, vm.ScaleSetID)
 	case what == "foreign" && s.spec.Kind == pool.KindUniform:
 		prefix := "/subscriptions/" + r.sim.Subscription() + "/resourceGroups/other/providers/"
-		_ = pick(r,
-			func() error { return outsider.AddTag(vm.ScaleSetID, "theirs", "1") },
-			func() error { return outsider.AddExtension(vm.ScaleSetID, "theirs") },
-			func() error {
-				return outsider.AddBackendPool(vm.ScaleSetID, cloud.ID(prefix+"Microsoft.Network/loadBalancers/lb/backendAddressPools/theirs"))
-			},
-			func() error {
-				return outsider.AddIdentity(vm.ScaleSetID, cloud.ID(prefix+"Microsoft.ManagedIdentity/userAssignedIdentities/theirs"))
-			})()
+		_ = outsider.AddTag(vm.ScaleSetID, "theirs", "1")
+		_ = outsider.AddExtension(vm.ScaleSetID, "theirs")
+		_ = outsider.AddBackendPool(vm.ScaleSetID, cloud.ID(prefix+"Microsoft.Network/loadBalancers/lb/backendAddressPools/theirs"))
+		_ = outsider.AddIdentity(vm.ScaleSetID, cloud.ID(prefix+"Microsoft.ManagedIdentity/userAssignedIdentities/theirs"))
 	case what == "foreign" && rolled:
 		_ = outsider.AddTag(vm.ID, "theirs", "1")
 		_ = outsider.AttachDisk(vm.UID, cloud.NewID(r.sim.Subscription(), s.spec.ResourceGroup, cloud.TypeDisk, fmt.Sprint("pvc-", vm.Ordinal)))
