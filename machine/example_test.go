@@ -56,3 +56,22 @@ func ExampleStateOf() {
 	// Deallocated
 	// Failed
 }
+
+// One call starts the machine and returns without waiting for it.
+func ExampleManager_Create() {
+	ctx, backend, template := context.Background(), fake.New(nil), newSpec().Template
+	var status machine.Status
+	machines, err := machine.New(backend, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	spec := machine.Spec{
+		Name: "web-1", ResourceGroup: "prod", Location: "westeurope", Zone: "1",
+		Pool:     cloud.PoolRef{Owner: "prod-cluster", Pool: "web"},
+		Template: template,
+	}
+	result, err := machines.Create(ctx, spec, status)
+	status = result.Status
+	fmt.Println(status.State, result.Done, err)
+	// Output: Creating false <nil>
+}

@@ -27,3 +27,21 @@ func Example() {
 	fmt.Println(result.Dependencies[0].Name)
 	// Output: vmo-web-9dcd83b8
 }
+
+func ExampleManager_Reconcile() {
+	ctx, backend := context.Background(), fake.New(nil)
+	var stored vmo.Dependencies
+	sets, err := vmo.New(backend, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	spec := vmo.Spec{
+		Owner: "prod-cluster", ResourceGroup: "prod", Location: "westeurope",
+		RegionFaultDomains: map[string]int{"westeurope": 3},
+		Pools:              []vmo.Pool{{Name: "web"}, {Name: "batch", Zones: []string{"1", "2"}}},
+	}
+	result, err := sets.Reconcile(ctx, spec, stored)
+	stored = result.Dependencies
+	fmt.Println(len(backend.Resources()), "sets were begun;", len(stored), "are ready and recorded;", err)
+	// Output: 2 sets were begun; 0 are ready and recorded; <nil>
+}

@@ -6,6 +6,11 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/armsim"
 	"github.com/azpool/azpool/cloud/azure"
@@ -33,4 +38,33 @@ func Example() {
 	_, err = backend.CreateScaleSet(ctx, set)
 	fmt.Println("a second create is a conflict:", errors.Is(err, cloud.Conflict))
 	// Output: a second create is a conflict: true
+}
+
+const subscriptionID = "00000000-0000-0000-0000-000000000000"
+
+// This example needs a real credential, so it is compiled and not run.
+func ExampleNew() {
+	cred, err := azidentity.NewDefaultAzureCredential(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	backend, err := azure.New(subscriptionID, cred, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(backend.Subscription())
+}
+
+// This example needs a real credential, so it is compiled and not run.
+func ExampleNew_sovereignCloud() {
+	cred, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Cloud: azcloud.AzureChina}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &arm.ClientOptions{ClientOptions: azcore.ClientOptions{Cloud: azcloud.AzureChina}}
+	backend, err := azure.New(subscriptionID, cred, &azure.Options{Client: client})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(backend.Subscription())
 }

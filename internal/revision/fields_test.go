@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -183,6 +185,31 @@ func TestEveryFieldHasItsCost(t *testing.T) {
 	}
 	if diff := cmp.Diff(costs, got); diff != "" {
 		t.Errorf("costs (-decided +found):\n%s", diff)
+	}
+}
+
+func TestSpecPageGivesEachTemplateFieldItsCost(t *testing.T) {
+	page, err := os.ReadFile("../../docs/spec.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := regexp.MustCompile(`(?m)^\| .template\.(\S+). \|[^|]*\| ([^|]+) \| ([^|]+) \| ([^|]+) \|[^|]*\|`).FindAllStringSubmatch(string(page), -1)
+	if len(rows) < 40 {
+		t.Fatalf("found only %d rows", len(rows))
+	}
+	means := map[string]string{"replaces": "r", "successor": "s", "cannot change": "s", "in place": "i-", "new machines": "i-", "new sets only": "-"}
+	for _, row := range rows {
+		path := strings.ReplaceAll(row[1], "[]", "")
+		for i, use := range []template.Use{template.ScaleSet, template.PoolMachine, template.AgentPool} {
+			refused := slices.ContainsFunc(template.Validate(full(revision.UniformSet).Template, use, ""), func(err error) bool {
+				field, cause, _ := strings.Cut(err.Error(), ": ")
+				return strings.HasPrefix(path+".", field+".") && strings.HasPrefix(cause, "is not supported")
+			})
+			said, cost := row[2+i], rune(costs[path][[]int{0, 1, 3}[i]])
+			if refused != (said == "–") || !refused && !strings.ContainsRune(means[said], cost) {
+				t.Errorf("%s on %v: the page says %q; the cost is %c, and it is refused: %t", path, use, said, cost, refused)
+			}
+		}
 	}
 }
 
