@@ -109,6 +109,10 @@ func runFleet(ctx context.Context, kind pool.Kind, pools, nodes int) (fleet, err
 }
 
 func measureFleet(ctx context.Context, c config, r *report) error {
+	// Flexible makes the same requests as Machines, and a fleet is the dearest run of all.
+	if slices.Contains(c.kinds, pool.KindMachines) {
+		c.kinds = slices.DeleteFunc(slices.Clone(c.kinds), func(kind pool.Kind) bool { return kind == pool.KindFlexible })
+	}
 	fleets, err := eachKind(ctx, c.kinds, func(ctx context.Context, kind pool.Kind) (fleet, error) { return runFleet(ctx, kind, 100, 100) })
 	if err != nil {
 		return err

@@ -43,6 +43,7 @@ var parts = []part{
 	{"scaling", measureScaling},
 	{"calls", measureCalls},
 	{"poolctl", measurePoolctl},
+	{"kube", measureKube},
 }
 
 type config struct {
@@ -69,6 +70,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if err != nil {
 		return err
 	}
+	// A page that cannot be written should not cost a whole run.
+	if _, _, err := readPage(); c.write && err != nil {
+		return err
+	}
 	if c.profile != "" {
 		file, err := os.Create(c.profile)
 		if err != nil {
@@ -90,6 +95,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		fmt.Fprintf(stderr, "%s took %v of CPU\n", p.name, (cpuTime() - before).Round(100*time.Millisecond))
 	}
 	fmt.Fprint(stdout, r.String())
+	if c.write && err == nil {
+		return publish(&r)
+	}
 	return err
 }
 
@@ -100,7 +108,7 @@ func parse(args []string, stderr io.Writer) (config, error) {
 	choose(flags, "parts", &c.parts, func(p part) string { return p.name })
 	choose(flags, "kinds", &c.kinds, func(k pool.Kind) string { return string(k) })
 	choose(flags, "sizes", &c.sizes, strconv.Itoa)
-	flags.IntVar(&c.seeds, "seeds", 9, "seeds for each rollout; at most 3 are used at 300 nodes and 2 at 1,000")
+	flags.IntVar(&c.seeds, "seeds", 5, "seeds for each rollout; at most 3 are used at 300 nodes and 1 at 1,000")
 	flags.BoolVar(&c.onFake, "fake", false, "run rollouts on cloud/fake, which is quicker and has no client-side pacing")
 	flags.BoolVar(&c.verbose, "v", false, "also list the requests by route")
 	flags.BoolVar(&c.write, "write", false, "rewrite the tables in docs/performance.md and draw its chart")

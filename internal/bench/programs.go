@@ -107,3 +107,26 @@ func measurePoolctl(ctx context.Context, _ config, r *report) error {
 		return nil
 	}, "build", "./examples/poolctl")
 }
+
+var benchmarkLine = regexp.MustCompile(`(?m)^BenchmarkCluster/(\S+)\s+\d+\s+([\d.]+) ns/op\s+(\d+) B/op`)
+
+// measureKube reports the module's own benchmarks. Their set-up dwarfs them, so it gives wall time.
+func measureKube(ctx context.Context, _ config, r *report) error {
+	output, _, err := program("go").run(ctx, "test", "-C", "kube", "-run=^$", "-bench=^BenchmarkCluster$", "-benchtime=200ms", "-cpu=1", ".")
+	if err != nil {
+		return err
+	}
+	t := table{title: "Wall time and allocation of module kube", head: []string{"Benchmark", "Time", "Allocated"}}
+	for _, found := range benchmarkLine.FindAllStringSubmatch(string(output), -1) {
+		took, err := time.ParseDuration(found[2] + "ns")
+		if err != nil {
+			return err
+		}
+		t.add(found[1], fmt.Sprintf("%d µs", took.Microseconds()), found[3]+" B")
+	}
+	if len(t.rows) == 0 {
+		return fmt.Errorf("no result in:\n%s", output)
+	}
+	r.tables = append(r.tables, t)
+	return nil
+}

@@ -149,7 +149,7 @@ func runMatrix(ctx context.Context, scenarios []scenario, seeds int, onFake bool
 func seedsFor(nodes, seeds int) int {
 	switch {
 	case nodes > 300:
-		return min(seeds, 2)
+		return 1
 	case nodes > 50:
 		return min(seeds, 3)
 	}

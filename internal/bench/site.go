@@ -39,6 +39,8 @@ type site struct {
 	manager *pool.Manager
 	pools   []*tenant
 	passes  int
+	// leisure is the least time between two passes of a pool.
+	leisure time.Duration
 }
 
 // tenant is one pool of a site.
@@ -64,7 +66,8 @@ func poolSpecs(kind pool.Kind, pools, nodes, perGroup int) []pool.Spec {
 
 // newSite returns a site whose pools exist, and whose Manager is on the fake.
 func newSite(ctx context.Context, options fake.Options, specs ...pool.Spec) (*site, error) {
-	s := &site{sim: fake.New(&options)}
+	// Nobody measures this part, so it makes do with few passes.
+	s := &site{sim: fake.New(&options), leisure: time.Minute}
 	s.arm = armsim.New(s.sim, nil)
 	var err error
 	if s.manager, err = pool.New(s.sim, s.sim.Nodes(), nil); err != nil {
@@ -76,6 +79,7 @@ func newSite(ctx context.Context, options fake.Options, specs ...pool.Spec) (*si
 			return nil, fmt.Errorf("create the pools: %w", err)
 		}
 	}
+	s.leisure = 0
 	s.sim.Advance(refill)
 	return s, nil
 }
@@ -113,7 +117,7 @@ func (s *site) step(ctx context.Context, pools []*tenant) error {
 	}
 	var err error
 	t.last, err = s.manager.Reconcile(ctx, t.spec, t.last.Status)
-	t.due = s.sim.Now().Add(t.last.RequeueAfter)
+	t.due = s.sim.Now().Add(max(t.last.RequeueAfter, s.leisure))
 	s.passes++
 	if t.last.Done && t.doneAt.IsZero() {
 		t.doneAt = s.sim.Now()
