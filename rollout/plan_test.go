@@ -64,6 +64,7 @@ func outline(plan rollout.Plan) string {
 	for _, w := range plan.Waits {
 		parts = append(parts, map[rollout.Cause]string{
 			rollout.AtPeak: "at peak", rollout.AtFloor: "at floor", rollout.OnStaircase: "on staircase", rollout.NoRoom: "no room", rollout.Staged: "staged",
+			rollout.ForZones: "for zones",
 		}[w.Cause])
 	}
 	return strings.Join(parts, ", ")
@@ -146,7 +147,12 @@ func TestZones(t *testing.T) {
 		"drains where the new one landed":  {placed, "a@1 old, b@2 old, c@3 old, d@2", "drain b, at peak, at floor"},
 		"leaves uneven zones unless asked": {three, "a@1, b@1, c@3", ""},
 		"rebalances by surge":              {rebalancing, "a@1, b@1, c@3", "create 2, at floor"},
-		"ends the rebalance":               {rebalancing, "a@1, b@1, c@3, d@2", "drain a"},
+		"keeps an old one in each zone": {
+			rollout.Input{Budget: budget(6, 3, 0), Zones: threeZones, CloudPlaces: true},
+			"a@1 old drained, b@1 old drained, c@2 old, d@2 old, e@3 old, f@3 old, g@1, h@2, i@3 joining",
+			"delete a, at peak, for zones, at floor",
+		},
+		"ends the rebalance": {rebalancing, "a@1, b@1, c@3, d@2", "drain a"},
 	}.run(t)
 }
 

@@ -75,8 +75,9 @@ func faultOf(in rollout.Input, plan rollout.Plan) string {
 		}
 		seen[step.Name] = true
 	}
+	forZones := slices.ContainsFunc(plan.Waits, func(w rollout.Wait) bool { return w.Cause == rollout.ForZones })
 	for _, m := range in.Members {
-		if m.Drain != rollout.NotDraining && !m.Deleting && !seen[m.Name] {
+		if m.Drain != rollout.NotDraining && !m.Deleting && !seen[m.Name] && (m.Drain != rollout.Drained || !forZones) {
 			return "abandons the drain of " + m.Name
 		}
 	}
@@ -171,11 +172,11 @@ type toyWorld struct {
 	made int
 }
 
-func (w *toyWorld) apply(plan rollout.Plan) {
+func (w *toyWorld) apply(t *rapid.T, plan rollout.Plan) {
 	for _, c := range plan.Create {
 		if w.CloudPlaces && len(w.Zones) > 0 {
 			held := w.perZone()
-			c.Zone = slices.MinFunc(w.Zones, func(a, b string) int { return held[a] - held[b] })
+			c.Zone = slices.MinFunc(rapid.Permutation(w.Zones).Draw(t, "ties"), func(a, b string) int { return held[a] - held[b] })
 		}
 		w.made++
 		w.Members = append(w.Members, rollout.Member{
@@ -230,7 +231,7 @@ func (w *toyWorld) settle(t *rapid.T) {
 		if fault := faultOf(w.Input, plan); fault != "" {
 			t.Fatalf("the plan %s: %s", fault, outline(plan))
 		}
-		w.apply(plan)
+		w.apply(t, plan)
 		if busy := w.busy(); len(busy) > 0 {
 			w.advance(rapid.SampledFrom(busy).Draw(t, "next"))
 		} else if len(plan.Release)+len(plan.Defer) == 0 {
@@ -253,7 +254,8 @@ func (w *toyWorld) isBalanced() bool {
 func TestAnyPoolConverges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := toyWorld{Input: drawInput(t)}
-		w.Stage, w.Room, w.CloudPlaces = rollout.Rolling, nil, false
+		// Where the cloud places machines, only luck ends a rebalance.
+		w.Stage, w.Room, w.Rebalance = rollout.Rolling, nil, w.Rebalance && !w.CloudPlaces
 		w.MaxSurge = max(w.MaxSurge, 1-w.MaxUnavailable)
 		for i := range w.Members {
 			m := &w.Members[i]
@@ -278,15 +280,18 @@ func TestAnyPoolConverges(t *testing.T) {
 
 func TestRolloutReplacesEachMachineOnceAndKeepsZonesEven(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		replicas, surge := rapid.IntRange(1, 14).Draw(t, "replicas"), rapid.IntRange(0, 6).Draw(t, "surge")
+		replicas, surge := rapid.IntRange(1, 14).Draw(t, "replicas"), rapid.IntRange(0, 9).Draw(t, "surge")
 		unavailable := rapid.IntRange(max(0, 1-surge), 3).Draw(t, "unavailable")
-		w := toyWorld{Input: rollout.Input{Budget: budget(replicas, surge, unavailable), Zones: threeZones, Step: rapid.IntRange(0, 3).Draw(t, "step")}}
+		w := toyWorld{Input: rollout.Input{
+			Budget: budget(replicas, surge, unavailable), Zones: threeZones,
+			Step: rapid.IntRange(0, 3).Draw(t, "step"), CloudPlaces: rapid.Bool().Draw(t, "cloud places"),
+		}}
 		w.settle(t)
 		for i := range w.Members {
 			w.Members[i].Outdated = "old image"
 		}
 		w.settle(t)
-		if w.made != 2*replicas || !w.isBalanced() {
+		if w.made != 2*replicas || !w.isBalanced() && !w.CloudPlaces {
 			t.Fatalf("made %d machines for two generations of %d, by zone %v", w.made, replicas, w.perZone())
 		}
 	})
