@@ -21,10 +21,8 @@ func checkOSDisk(f *Faults, d cloud.OSDisk) {
 	oneOf(f, "osDisk.caching", d.Caching, cachings)
 	oneOf(f, "osDisk.ephemeral", d.Ephemeral, placements)
 	f.ID("osDisk.encryptionSetID", d.EncryptionSetID, typeEncryptionSet)
-	if d.Ephemeral != "" {
-		f.AddIf(d.Caching == cloud.CachingNone || d.Caching == cloud.CachingReadWrite, "osDisk.caching", "must be ReadOnly for an ephemeral disk")
-		f.AddIf(d.EncryptionSetID != "", "osDisk.encryptionSetID", "cannot be used with an ephemeral disk")
-	}
+	f.AddIf(d.Ephemeral != "" && (d.Caching == cloud.CachingNone || d.Caching == cloud.CachingReadWrite),
+		"osDisk.caching", "must be ReadOnly for an ephemeral disk")
 }
 
 func checkDataDisks(f *Faults, t cloud.Template) {

@@ -30,6 +30,10 @@ var reservedUsers = strings.Fields(`1 123 a actuser adm admin admin1 admin2 admi
 	david guest john owner root server sql support support_388945a0 sys test test1 test2 test3
 	user user1 user2 user3 user4 user5`)
 
+// commonPasswords are those that the Compute API refuses although they have three
+// classes of character.
+var commonPasswords = strings.Fields(`P@$$w0rd P@ssw0rd P@ssword123 Pa$$word pass@word1 Password! Password1 Password22`)
+
 // MaxHostName is the length of the longest host name.
 func MaxHostName(system cloud.OS) int {
 	if system == cloud.Windows {
@@ -76,15 +80,19 @@ func checkAdminUser(f *Faults, user string, system cloud.OS) {
 		limit = 20
 	}
 	forbidden := func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(`\/"[]:|<>+=;,?*@`, r)
+		return unicode.IsControl(r) || strings.ContainsRune(`\/"[]:|<>+=;,?*@`, r)
 	}
 	switch {
 	case user == "":
 		f.Add("adminUser", "is required")
 	case utf8.RuneCountInString(user) > limit:
 		f.Add("adminUser", "is longer than %d characters", limit)
-	case strings.ContainsFunc(user, forbidden) || strings.HasSuffix(user, "."):
-		f.Add("adminUser", `must not end with a dot or hold white space or any of \/"[]:|<>+=;,?*@`)
+	case strings.ContainsFunc(user, forbidden):
+		f.Add("adminUser", `must not hold a control character or any of \/"[]:|<>+=;,?*@`)
+	case user != trim(user) || system != cloud.Windows && strings.ContainsFunc(user, unicode.IsSpace):
+		f.Add("adminUser", "must not hold white space, except inside a Windows name")
+	case system == cloud.Windows && strings.HasSuffix(user, "."):
+		f.Add("adminUser", "must not end with a dot on Windows")
 	case slices.Contains(reservedUsers, strings.ToLower(user)):
 		f.Add("adminUser", "Azure reserves the name %q", user)
 	}
@@ -107,6 +115,8 @@ func checkPassword(f *Faults, password string) {
 		f.Add("adminPassword", "must not hold a line break or other control character")
 	case classes < 3:
 		f.Add("adminPassword", "must have three of: a lower-case letter, an upper-case letter, a digit, a symbol")
+	case slices.Contains(commonPasswords, password):
+		f.Add("adminPassword", "is one of the common passwords that Azure refuses")
 	}
 }
 

@@ -94,6 +94,11 @@ func TestValidateNamesEachFault(t *testing.T) {
 		{set, `"adminUser":"Root","adminPassword":"` + marker + `","computerNamePrefix":"a_b"`, "computerNamePrefix adminUser adminPassword"},
 		{set, windows + `"adminPassword":"` + marker + `!","computerNamePrefix":"ninechars"`, ""},
 		{set, windows + `"adminPassword":"` + marker + `x","computerNamePrefix":"tenletters"`, "computerNamePrefix adminPassword"},
+		{set, windows + `"adminPassword":"P@ssw0rd","adminUser":"ops."`, "adminUser adminPassword"},
+		{set, windows + `"adminPassword":"` + marker + `!","adminUser":"Node Admin"`, ""},
+		{set, `"adminUser":"ops."`, ""},
+		{set, `"adminUser":"node admin"`, "adminUser"},
+		{set, `"osDisk":{"ephemeral":"CacheDisk","encryptionSetID":"` + compute + `/diskEncryptionSets/k"}`, ""},
 		{set, `"os":"Windows","computerNamePrefix":"123"`, "computerNamePrefix adminPassword sshPublicKeys"},
 
 		{set, `"userData":"` + marker + `"`, "bootstrapRevision"},
