@@ -22,6 +22,9 @@ type Config struct {
 	Size     string
 	Image    cloud.Image
 	SubnetID cloud.ID
+	// Zones are those of the Uniform set that runs instances. Without any, zones are
+	// not checked.
+	Zones []string
 	// ClusterID is an AKS cluster. Without one, agent pools are not checked.
 	ClusterID cloud.ID
 	// Clock defaults to the backend's, if it keeps one, and else to real time.

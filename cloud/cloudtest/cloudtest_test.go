@@ -29,7 +29,7 @@ func onFake(wrap func(*fake.Cloud) cloud.Cloud) cloudtest.Factory {
 			}
 		})
 		return cloudtest.Config{
-			Backend: wrap(azure), Clock: azure.Clock(), Group: "prod", Location: "westeurope", ClusterID: cluster,
+			Backend: wrap(azure), Clock: azure.Clock(), Group: "prod", Location: "westeurope", ClusterID: cluster, Zones: []string{"1", "2"},
 			Size: "Standard_D2s_v5", Image: "Canonical:ubuntu-24_04-lts:server:latest",
 			SubnetID: cloud.NewID(azure.Subscription(), "prod", "Microsoft.Network/virtualNetworks/subnets", "prod", "nodes"),
 		}
@@ -72,6 +72,12 @@ func (b broken) UpdateScaleSet(ctx context.Context, current cloud.ScaleSet, chan
 	return b.Cloud.UpdateScaleSet(ctx, current, change)
 }
 
+func (b broken) GetInstance(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	vm, err := b.Cloud.GetInstance(ctx, id)
+	vm.LatestModel = vm.LatestModel || b.fault == "Instances"
+	return vm, err
+}
+
 func (b broken) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, error) {
 	if b.fault == "FlexibleMember" {
 		query.ScaleSetID = ""
@@ -85,7 +91,7 @@ func TestSuiteCatchesBrokenContracts(t *testing.T) {
 		cloudtest.Run(t, onFake(func(c *fake.Cloud) cloud.Cloud { return broken{c, fault} }))
 		return
 	}
-	for _, fault := range []string{"AbsentScaleSet", "UniformSet", "FlexibleMember"} {
+	for _, fault := range []string{"AbsentScaleSet", "UniformSet", "Instances", "FlexibleMember"} {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 		child.Env = append(os.Environ(), variable+"="+fault)
 		output, _ := child.CombinedOutput()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -156,12 +157,19 @@ func instances(s *suite) {
 	backend := s.Backend.(cloud.Instances)
 	refused(s, "list in an absent set", cloud.NotFound, bind(s, backend.ListInstances, s.id(cloud.TypeScaleSet, "absent")))
 
-	set := s.createSet(s.newSet(cloud.Uniform, 1))
-	s.write("grow", s.update(set, cloud.ScaleSetChange{Capacity: new(2)}))
+	want := s.newSet(cloud.Uniform, 1)
+	want.Zones = slices.Clone(s.Zones)
+	set := s.createSet(want)
+	s.equal("zones", slices.Sorted(slices.Values(s.Zones)), slices.Sorted(slices.Values(set.Zones)))
+	tags := s.tags().With(cloud.Tags{"written": "with the capacity"})
+	s.write("grow", s.update(set, cloud.ScaleSetChange{Capacity: new(2), Tags: tags}))
+	s.tagged("after a change of capacity", tags, get(s, s.Backend.GetScaleSet, set.ID).Tags)
 	var list []cloud.VM
-	s.eventually("two running instances", func() bool {
+	s.eventually("two instances that are Succeeded and running, with AgentReady", func() bool {
 		list = get(s, backend.ListInstances, set.ID)
-		return len(list) == 2 && list[0].Power == cloud.PowerRunning && list[1].Power == cloud.PowerRunning
+		return len(list) == 2 && !slices.ContainsFunc(list, func(vm cloud.VM) bool {
+			return vm.Provisioning != cloud.Succeeded || vm.Power != cloud.PowerRunning || !vm.AgentReady
+		})
 	})
 	victim, survivor := list[0], list[1]
 	s.that(victim.UID != survivor.UID, "two instances share the UID %q", victim.UID)
@@ -171,6 +179,7 @@ func instances(s *suite) {
 		s.equal("the instance's set", set.ID, vm.ScaleSetID)
 		s.equal("name", set.ID.Name()+"_"+vm.ID.Name(), vm.Name)
 		s.that(strings.HasPrefix(vm.ComputerName, s.prefix), "the host name %q lacks the prefix", vm.ComputerName)
+		s.that(len(s.Zones) == 0 || slices.Contains(s.Zones, vm.Zone), "the zone %q is not one of the set's", vm.Zone)
 	}
 
 	remove := func(ids ...cloud.ID) func() (cloud.Operation, error) {
@@ -182,6 +191,13 @@ func instances(s *suite) {
 	s.that(absent(s, backend.GetInstance, victim.ID), "the instance outlived its delete")
 	s.equal("capacity after the delete", new(1), get(s, s.Backend.GetScaleSet, set.ID).Capacity)
 	s.equal("the other instance", survivor.UID, get(s, backend.GetInstance, survivor.ID).UID)
+
+	want.Template.IPForwarding, tags = true, s.tags().With(cloud.Tags{"written": "with the template"})
+	change := cloud.ScaleSetChange{Capacity: new(1), Tags: tags, Template: want.Template}
+	s.write("change the template", s.update(get(s, s.Backend.GetScaleSet, set.ID), change))
+	s.tagged("after a change of template", tags, get(s, s.Backend.GetScaleSet, set.ID).Tags)
+	outdated := get(s, backend.GetInstance, survivor.ID)
+	s.that(outdated.UID == survivor.UID && !outdated.LatestModel, "a new template replaced an instance, or left its LatestModel true")
 }
 
 func (s *suite) runningVM(vm cloud.VM) {
