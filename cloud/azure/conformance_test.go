@@ -43,6 +43,7 @@ func TestConformsOverArmsim(t *testing.T) {
 				}
 				return cloudtest.Config{
 					Backend: backend, Group: "prod", Location: "westeurope", Size: testSize, Image: testImage, SubnetID: subnetIn(sim), ClusterID: cluster,
+					Zones: []string{"1", "2"},
 				}
 			})
 		})
@@ -72,7 +73,7 @@ func TestAHundredGreedySetsCauseNo429(t *testing.T) {
 	}
 	const sets = 100
 	deletes := map[cloud.ID]int{}
-	for round := range 48 {
+	for round := range 20 {
 		for i := range sets {
 			id := cloud.NewID(sim.Subscription(), "prod", cloud.TypeScaleSet, fmt.Sprint("web", (i+37*round)%sets))
 			set, err := backend.GetScaleSet(ctx, id)

@@ -120,10 +120,15 @@ func publicIPModel(part cloud.NewPart) armnetwork.PublicIPAddress {
 
 // availabilitySetModel has the SKU that VMs with managed disks need.
 func availabilitySetModel(part cloud.NewPart) armcompute.AvailabilitySet {
+	p := &armcompute.AvailabilitySetProperties{PlatformFaultDomainCount: optional(int32(part.FaultDomains))}
+	// Azure refuses its own default of five update domains with one fault domain.
+	if part.FaultDomains == 1 {
+		p.PlatformUpdateDomainCount = new(int32(1))
+	}
 	return armcompute.AvailabilitySet{
 		Location: &part.Location, Tags: pointerMap(part.Tags),
 		SKU:        &armcompute.SKU{Name: new("Aligned")},
-		Properties: &armcompute.AvailabilitySetProperties{PlatformFaultDomainCount: optional(int32(part.FaultDomains))},
+		Properties: p,
 	}
 }
 

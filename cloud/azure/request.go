@@ -218,7 +218,6 @@ func list[W reading[T], T any](ctx context.Context, c *Cloud, r request, key fun
 		if r, err = c.follow(r, page.next); err != nil {
 			return nil, malformed(r, got, fmt.Errorf("the next link %w", err))
 		}
-
 	}
 }
 
