@@ -48,6 +48,9 @@ func checkAvailabilitySet(set object) *armError {
 	if set.count("properties.platformUpdateDomainCount") > maxUpdateDomains {
 		return invalidParameter("platformUpdateDomainCount", "The specified update domain count must fall in the range 1 to %d.", maxUpdateDomains)
 	}
+	if set.count("properties.platformFaultDomainCount") == 1 && set.count("properties.platformUpdateDomainCount") != 1 {
+		return invalidParameter("platformUpdateDomainCount", "The update domain count must be 1 when fault domain count is 1.")
+	}
 	if set.text("sku.name") == "Aligned" {
 		return require(set, "properties.platformFaultDomainCount")
 	}

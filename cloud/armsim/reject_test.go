@@ -49,6 +49,8 @@ func TestBadRequestsAreRefusedBeforeAnyWrite(t *testing.T) {
 		{"instance ID of letters", get, setID + "/virtualMachines/x", "", 400, "InvalidParameter", "number"},
 		{"unquoted filter", get, providers + "Microsoft.Compute/virtualMachines?api-version=1&$filter=virtualMachineScaleSet/id+eq+'a'", "", 400, "InvalidParameter", "$filter"},
 		{"NIC without a subnet", put, nicID, `{"location":"eastus","properties":{"ipConfigurations":[{"name":"a"}]}}`, 400, "InvalidParameter", "subnet"},
+		{"one fault domain with five update domains", put, providers + "Microsoft.Compute/availabilitySets/a",
+			`{"location":"eastus","sku":{"name":"Aligned"},"properties":{"platformFaultDomainCount":1}}`, 400, "InvalidParameter", "update domain"},
 		{"NIC PATCH beyond tags", patch, nicID, nicBody, 400, "BadRequest", "location"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

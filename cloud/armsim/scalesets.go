@@ -133,8 +133,7 @@ func (x *exchange) putSet() *armError {
 		if reflect.DeepEqual(*write.Template, readTemplate(old, old.child(profilePath))) {
 			write.Template = nil
 		}
-		// Resending an ephemeral OS disk is a change of the model even if it is the
-		// same: https://github.com/Azure/azure-rest-api-specs/issues/22552.
+		// The world cannot see an ephemeral OS disk resent in a template that is withheld.
 		write.ProfileChanged = !bytes.Equal(profileText(old), profileText(doc)) || body.has(profilePath+"."+osDiskPath+".diffDiskSettings")
 	}
 	if old != nil && !write.ProfileChanged && bytes.Equal(settingsText(old), settingsText(doc)) {

@@ -176,3 +176,13 @@ func TestALostReplyIsATransportErrorAfterTheWrite(t *testing.T) {
 		must(sets.Get(t.Context(), "rg", "web", nil))
 	})
 }
+
+func TestSDKConditionsReachAnAgentPool(t *testing.T) {
+	eachTransport(t, nil, func(t *testing.T, r *rig) {
+		r.sim.AddCluster("rg", "aks", "eastus", "1.33.5")
+		pools := must(armcontainerservice.NewAgentPoolsClient(subscription, r.Credential(), r.options))
+		pool := must(pools.Get(t.Context(), "rg", "aks", "system", nil)).AgentPool
+		_, err := pools.BeginCreateOrUpdate(t.Context(), "rg", "aks", "system", pool, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: new("stale")})
+		equal(t, "stale ETag", errorCode(err), "412 PreconditionFailed")
+	})
+}

@@ -87,7 +87,13 @@ func (s *Server) Do(r *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
-	reply := s.serve(r, r.URL.Scheme+"://"+r.URL.Host)
+	// A server reads names in any case, and armcontainerservice writes if-match.
+	received := *r
+	received.Header = make(http.Header, len(r.Header))
+	for name, values := range r.Header {
+		received.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	reply := s.serve(&received, r.URL.Scheme+"://"+r.URL.Host)
 	if reply.status == 0 {
 		return nil, fmt.Errorf("armsim: the reply was lost: %w", io.ErrUnexpectedEOF)
 	}

@@ -18,9 +18,12 @@ func (c *Cloud) GetCluster(ctx context.Context, id cloud.ID) (cloud.Cluster, err
 func (c *Cloud) GetAgentPool(ctx context.Context, id cloud.ID) (cloud.AgentPool, error) {
 	x := c.begin(ctx, "get agent pool").on(id, cloud.TypeAgentPool)
 	stored, err := read(x, x.request(world.PolicyAKS), func(call *world.Call) (world.AgentPool, *world.Error) { return call.GetAgentPool(id) })
+	if err != nil {
+		return cloud.AgentPool{}, err
+	}
 	pool := world.CloneAgentPool(stored.AgentPool)
-	pool.Template.Overrides = nil
-	return pool, err
+	pool.Template.Overrides, pool.Raw = nil, []byte(rawRecord)
+	return pool, nil
 }
 
 // PutAgentPool implements [cloud.AgentPools]. A new pool with SingleVMs set is
@@ -31,6 +34,7 @@ func (c *Cloud) PutAgentPool(ctx context.Context, current *cloud.AgentPool, want
 	write := world.AgentPoolWrite{AgentPool: want, Conditions: world.Conditions{IfNoneMatch: current == nil}}
 	if current != nil {
 		x.require(current.ID.Equal(want.ID), "the current pool is another one, %s", current.ID.Name())
+		x.require(len(current.Raw) > 0, "current must be a pool that GetAgentPool returned")
 		write.IfMatch = current.ETag
 	}
 	return x.write(http.MethodPut, "", world.PolicyPutAgentPool,

@@ -90,7 +90,9 @@ func TestTheCheckerJudgesEachAction(t *testing.T) {
 			must(r.DeletePart(ctx, disk))
 		}},
 		"update without an ETag": {want: fake.RuleUnconditional, act: func(r rig, _ []cloud.VM) {
-			must(r.UpdateScaleSet(ctx, cloud.ScaleSet{ID: setID}, cloud.ScaleSetChange{Capacity: new(4)}))
+			set := r.set()
+			set.ETag = ""
+			must(r.UpdateScaleSet(ctx, set, cloud.ScaleSetChange{Capacity: new(4)}))
 		}},
 		"forget a living Node": {want: fake.RuleForgotLiveNode, act: func(r rig, vms []cloud.VM) { r.ok(r.Nodes().Forget(ctx, web, r.node(vms[0]))) }},
 		"tag with a secret": {want: fake.RuleSecretLeaked, act: func(r rig, _ []cloud.VM) {

@@ -29,14 +29,32 @@ var _ interface {
 } = (*Cloud)(nil)
 
 type (
-	// Options configure a Cloud: Seed, Subscription, Start, Durations, PageSize,
-	// Latency, NoRateLimits, KubeletVersion and Switches.
+	// Options configure a Cloud. The zero value is the default.
+	//
+	//	Seed           uint64        // decides every random draw
+	//	Subscription   string        // all zeros by default
+	//	Start          time.Time     // the first instant, 2030-01-01 by default
+	//	Durations      Durations     // those that are zero take their defaults
+	//	PageSize       int           // items in a page, 100 by default
+	//	Latency        time.Duration // how far each request advances the clock
+	//	NoRateLimits   bool          // keeps the token buckets from answering 429
+	//	KubeletVersion string        // what Nodes outside AKS report
+	//	Switches       Switches
 	Options = world.Options
 	// Durations hold a Distribution for each of Create, Join, Drain and Delete.
 	Durations = world.Durations
-	// Distribution is log-normal, given by its Median and P90. Without a P90 it is constant.
+	// Distribution is log-normal, given by the durations Median and P90. Without a
+	// P90 it is constant.
 	Distribution = world.Distribution
-	// Switches select the other reading of each unconfirmed fact about Azure.
+	// Switches select the other reading of each unconfirmed fact about Azure. Each is
+	// a bool that docs/simulator.md explains: PreemptedDeleteCompletes,
+	// PreemptedCreateFails, ConcurrentDeletesConflict, PreemptionOnlyInMessage,
+	// CapacityFallsLate, DeletesKeepETag, FailedInstancesUncounted,
+	// UnknownInstancesIgnored, InstanceIDsReused, InstanceTagsFollowSet,
+	// InstancesUntagged, OmittedTagsCleared, TagsFlipLatestModel,
+	// PlacementCountsDeleting, DisksUntagged, CascadeLags, CascadeSkipped,
+	// SubnetFullAsync, DeleteMachinesKeepsCount, StatusListOmitsPower and
+	// LaterAgentPoolWriteCancels.
 	Switches = world.Switches
 )
 

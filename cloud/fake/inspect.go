@@ -6,18 +6,55 @@ import (
 )
 
 type (
-	// Event is one line of the trace: T, Kind and the fields of that kind.
+	// Event is one line of the trace. Only the fields of its kind are set.
+	//
+	//	T               float64     // virtual seconds from the start
+	//	Kind            EventKind
+	//	VM, Zone, Size  string      // a VM's event; VM is its UID
+	//	Image           cloud.Image // a VM's event
+	//	Method, Path    string      // a request
+	//	Status, Page    int         // a request; Status is 0 if it went unanswered
+	//	Name            string      // a fault
+	//	Outcome, Reason string      // the end
+	//	Resources       []cloud.ID  // the end
 	Event = world.Event
 	// EventKind names what happened.
 	EventKind = world.EventKind
 	// VM is the truth about a VM, whatever a read would say.
+	//
+	//	ID, ScaleSetID                  cloud.ID
+	//	UID, Name, NodeName, Zone, Size string
+	//	Ordinal                         int // counts the subscription's VMs from 0
+	//	Pool                            cloud.PoolRef
+	//	Image                           cloud.Image
+	//	Template                        cloud.Template // secrets included
+	//	Restarts                        int            // upgrades and reimages
+	//
+	// Its flags are Spot, Running, Ready (it runs and its Node is Ready), Draining
+	// (which stays true), Drained, Deleting, Failed, Evicted and Gone. The times
+	// CreatedAt, ProvisionedAt, ReadyAt, DrainingAt, DrainedAt, DeletingAt and GoneAt
+	// are zero until then. CreateTime, JoinTime, DrainTime and DeleteTime are the
+	// durations that it drew.
 	VM = world.Truth
 	// Counts are the Requests, Writes and Throttled requests that reached the cloud,
 	// and the NodeWrites that changed a Node.
 	Counts = world.Counts
 	// Budget is what the checker holds one pool to.
+	//
+	//	Pool                               cloud.PoolRef
+	//	Replicas, MaxSurge, MaxUnavailable int
+	//	NoDrain     bool          // allows deletes without a drain
+	//	ForceAfter  time.Duration // allows a delete that long after its drain began
+	//	Adopt       bool          // allows tagging a resource that has no owner
+	//	ManagedTags []string      // keys of others' tags that the pool may remove
 	Budget = world.Budget
-	// Violation is one broken promise: T, Rule, Pool, Resource and Detail.
+	// Violation is one broken promise. Its String method shows all of it.
+	//
+	//	T        float64 // virtual seconds from the start
+	//	Rule     Rule
+	//	Pool     cloud.PoolRef // the resource's owner, if it has one
+	//	Resource cloud.ID
+	//	Detail   string
 	Violation = world.Violation
 	// Rule names one of the checker's checks.
 	Rule = world.Rule

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -26,12 +27,13 @@ func (c *Cloud) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, e
 	x := c.begin(ctx, "list VMs")
 	if query.ScaleSetID != "" {
 		x.on(query.ScaleSetID, cloud.TypeScaleSet)
+		query.Group = cmp.Or(query.Group, query.ScaleSetID.Group())
 	}
 	req := Request{Path: x.collection(query.Group, cloud.TypeVM), Policy: world.PolicyListVMs}
 	vms, err := list(x, req, ownVM, func(call *world.Call, key string) (world.Page[world.VM], *world.Error) {
 		return call.ListVMs(query.Group, query.ScaleSetID, key)
 	})
-	if err != nil || query.WithStatus && query.ScaleSetID != "" {
+	if err != nil || len(vms) == 0 || query.WithStatus && query.ScaleSetID != "" {
 		return vms, err
 	}
 	statuses := map[string]cloud.VM{}

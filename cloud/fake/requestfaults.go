@@ -7,7 +7,12 @@ import (
 	"github.com/azpool/azpool/internal/world"
 )
 
-// Request is one request to the cloud: its Method, Path and, on a list, Page.
+// Request is one request to the cloud. Its method IsWrite is false for a GET.
+//
+//	Method, Path string   // Path has no query
+//	Page         int      // counts from 1 on lists
+//	Policy                // a string that names its token buckets, such as PutVM
+//	Resource     cloud.ID // whose own bucket it draws on, if any
 type Request = world.Request
 
 // Requests selects the requests that a fault strikes. The zero value selects all.

@@ -13,6 +13,9 @@ import (
 	"github.com/azpool/azpool/internal/world"
 )
 
+// rawRecord marks what a get returned. On Azure, an update needs that record.
+const rawRecord = "{}"
+
 func ownScaleSet(stored world.ScaleSet) cloud.ScaleSet {
 	set := stored.ScaleSet
 	set.Zones, set.Tags = slices.Clone(set.Zones), maps.Clone(set.Tags)
@@ -34,7 +37,7 @@ func (c *Cloud) GetScaleSet(ctx context.Context, id cloud.ID) (cloud.ScaleSet, e
 		stored, err := call.GetScaleSet(id)
 		set := ownScaleSet(stored)
 		// Azure's clock shows only in the Date header, which has whole seconds.
-		set.ReadAt = call.Now().Truncate(time.Second)
+		set.ReadAt, set.Raw = call.Now().Truncate(time.Second), []byte(rawRecord)
 		return set, err
 	})
 }
@@ -57,13 +60,18 @@ func (c *Cloud) CreateScaleSet(ctx context.Context, set cloud.ScaleSet) (cloud.O
 	if write.Orchestration != cloud.Flexible {
 		write.Capacity, write.Template = set.Capacity, set.Template
 	}
-	return c.begin(ctx, "create scale set").on(set.ID, cloud.TypeScaleSet).putScaleSet(write)
+	x := c.begin(ctx, "create scale set").on(set.ID, cloud.TypeScaleSet)
+	return x.require(write.Template == nil || write.Capacity != nil, "a template needs a capacity").putScaleSet(write)
 }
 
 // UpdateScaleSet implements [cloud.Cloud].
 func (c *Cloud) UpdateScaleSet(ctx context.Context, current cloud.ScaleSet, change cloud.ScaleSetChange) (cloud.Operation, error) {
 	x := c.begin(ctx, "update scale set").on(current.ID, cloud.TypeScaleSet)
 	x.require(change.Template == nil || change.Capacity != nil, "a change of the template needs a capacity")
+	x.require(change.Capacity == nil || len(current.Raw) > 0, "current must be a set that GetScaleSet returned")
+	if change.Capacity == nil && change.Tags == nil {
+		return "", x.refusal
+	}
 	write := world.SetWrite{
 		ID: current.ID, Conditions: world.Conditions{IfMatch: current.ETag}, Patch: true,
 		Capacity: change.Capacity, Tags: change.Tags, Template: change.Template,

@@ -49,6 +49,16 @@ func TestWhatMakesANewModel(t *testing.T) {
 	}
 }
 
+func TestResendingAnEphemeralDiskMakesANewModel(t *testing.T) {
+	ephemeral := template()
+	ephemeral.OSDisk.Ephemeral = cloud.CacheDisk
+	r := newRig(t, fake.Switches{}).withSet(1, ephemeral)
+	must(r.scale(2))
+	r.equal("latest after scaling", r.instances()[0].LatestModel, true)
+	must(r.remodel(func(*cloud.Template) {}))
+	r.equal("latest after the same template", r.instances()[0].LatestModel, false)
+}
+
 func TestAnEleventhModelIsRefused(t *testing.T) {
 	r := newRig(t, fake.Switches{}).withSet(1, template())
 	rotate := func(n int) error {

@@ -20,7 +20,7 @@ func (w *World) ObserveNodes(pool cloud.PoolRef, vms []cloud.VM) ([]cloud.Node, 
 		}
 	}
 	for i := range vms {
-		for _, n := range w.nodes.byVM[vms[i].ID.Key()] {
+		for _, n := range *w.nodes.of(vms[i].ID) {
 			add(n)
 		}
 	}
@@ -49,7 +49,7 @@ func (w *World) DrainNode(pool cloud.PoolRef, vm cloud.VM) (cloud.DrainProgress,
 	if w.strikes(NodesUnreachable, "") {
 		return cloud.DrainProgress{}, errNodesUnreachable
 	}
-	candidates := w.nodes.byVM[vm.ID.Key()]
+	candidates := *w.nodes.of(vm.ID)
 	if len(candidates) == 0 {
 		return cloud.DrainProgress{Done: true}, nil
 	}

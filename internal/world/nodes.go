@@ -24,7 +24,9 @@ var errNodesUnreachable = errors.New("the Kubernetes API server is unreachable")
 // so that a host name has to be unique only there.
 type nodes struct {
 	byName map[nodeName]*node
-	byVM   map[string][]*node
+	// byVM has each list under the ID's Key and under every spelling seen so far,
+	// so that Observe need not fold the case of each ID again.
+	byVM   map[cloud.ID]*[]*node
 	marked map[cloud.PoolRef]map[*node]bool
 	// observations counts the calls of Observe.
 	observations uint64
@@ -33,7 +35,18 @@ type nodes struct {
 type nodeName struct{ group, name string }
 
 func newNodes() nodes {
-	return nodes{byName: map[nodeName]*node{}, byVM: map[string][]*node{}, marked: map[cloud.PoolRef]map[*node]bool{}}
+	return nodes{byName: map[nodeName]*node{}, byVM: map[cloud.ID]*[]*node{}, marked: map[cloud.PoolRef]map[*node]bool{}}
+}
+
+// of returns the list of the Nodes that name a VM, oldest first.
+func (ns *nodes) of(vm cloud.ID) *[]*node {
+	list := ns.byVM[vm]
+	if list == nil {
+		key := cloud.ID(vm.Key())
+		list = cmp.Or(ns.byVM[key], new([]*node))
+		ns.byVM[key], ns.byVM[vm] = list, list
+	}
+	return list
 }
 
 func nameOf(vm cloud.ID, name string) nodeName { return nodeName{strings.ToLower(vm.Group()), name} }
@@ -69,7 +82,8 @@ func (w *World) register(v *vm) {
 	if n == nil {
 		n = &node{Node: cloud.Node{Name: name, VM: withGroup(shown.ID, strings.ToLower), Created: w.time(), Since: w.time()}}
 		w.nodes.byName[nameOf(shown.ID, name)] = n
-		w.nodes.byVM[shown.ID.Key()] = append(w.nodes.byVM[shown.ID.Key()], n)
+		list := w.nodes.of(shown.ID)
+		*list = append(*list, n)
 	} else {
 		n.vm.node = nil
 	}
@@ -99,11 +113,9 @@ func nodeLabels(v *vm, name string) map[string]string {
 }
 
 func (w *World) dropNode(n *node) {
-	key := n.VM.Key()
 	delete(w.nodes.byName, nameOf(n.VM, n.Name))
-	if w.nodes.byVM[key] = slices.DeleteFunc(w.nodes.byVM[key], func(other *node) bool { return other == n }); len(w.nodes.byVM[key]) == 0 {
-		delete(w.nodes.byVM, key)
-	}
+	list := w.nodes.of(n.VM)
+	*list = slices.DeleteFunc(*list, func(other *node) bool { return other == n })
 	delete(w.nodes.marked[n.holder], n)
 	n.epoch++
 	n.vm.node = nil

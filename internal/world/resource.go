@@ -87,7 +87,7 @@ type SetWrite struct {
 	Capacity      *int
 	Tags          cloud.Tags
 	// Template replaces the set's, except for the secrets that it leaves empty. It
-	// makes a new model if it differs.
+	// makes a new model if it differs or has an ephemeral OS disk.
 	Template *cloud.Template
 	// Extensions are all the extensions' names. An empty list that is not nil
 	// removes them.

@@ -227,8 +227,10 @@ func (s *scaleSet) nextModel(write SetWrite) (*Model, bool) {
 	if write.Doc != nil {
 		next.Doc = copied(write.Doc)
 	}
+	// Resending an ephemeral OS disk is a change of the model even if it is the
+	// same: https://github.com/Azure/azure-rest-api-specs/issues/22552.
 	return &next, write.ProfileChanged || !slices.Equal(old.Extensions, next.Extensions) ||
-		write.Template != nil && !sameTemplate(old.Template, next.Template)
+		write.Template != nil && (write.Template.OSDisk.Ephemeral != "" || !sameTemplate(old.Template, next.Template))
 }
 
 func (s *scaleSet) checkModel(t *cloud.Template) *Error {
