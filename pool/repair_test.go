@@ -184,3 +184,16 @@ func TestPoolWhoseNodesNeverJoinedRecovers(t *testing.T) {
 		s.equal("ready VMs", s.count(vmIsReady), 4)
 	})
 }
+
+func TestNamedNodesAreReplacedDespiteAnOutage(t *testing.T) {
+	onEveryKind.running(t, 3, func(s scene) {
+		vms := s.VMs()
+		for _, vm := range vms {
+			s.Sim.Inject(fake.Unready(vm.Name, 0))
+		}
+		s.Stall(pool.ReasonOutage)
+		s.Spec.Remove = []string{vms[0].UID, vms[1].UID, vms[2].UID}
+		s.Converge()
+		s.gone(vms...)
+	})
+}

@@ -101,6 +101,15 @@ func TestNewFaultDomainCountIsReportedForAnAvailabilitySet(t *testing.T) {
 		s.For(time.Hour)
 		s.equal("writes", s.Sim.WritesSince(before), 0)
 		s.reports(pool.Stalled, pool.True, pool.ReasonInvalidSpec, "faultDomains", "availability set")
+
+		// The way out that the message gives.
+		for _, replicas := range []int32{0, 2} {
+			s.scale(replicas)
+			s.settle()
+		}
+		set, err := s.Sim.GetPart(s.T.Context(), s.resources(cloud.TypeAvailabilitySet)[0])
+		s.ok(err)
+		s.equal("fault domains", set.FaultDomains, 3)
 	})
 }
 
