@@ -75,7 +75,9 @@ func TestAnAdoptedPoolRollsAndLeaksNothing(t *testing.T) {
 					alike(r.Rig, "others' tags on "+id.Name(), before[id], othersTags(tags))
 				}
 				r.StaysQuiet(time.Hour)
-				r.Crash()
+				if r.Crash(); wire {
+					r.Spec.Existing = nil
+				}
 				alike(r.Rig, "planned changes", nil, r.Plan().Changes)
 
 				r.Spec.Template.Image = pooltest.ImageB

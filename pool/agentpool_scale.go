@@ -99,15 +99,15 @@ func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
 	deleting := len(a.members) > live
 	switch {
 	case deleting:
-	case !a.ownsCount():
+	case !a.ownsCount() || live == count && a.recordedCount(agents) == count:
 		if !a.allListed(agents) {
-			a.awaitListing(live, max(live, a.recordedCount(agents)))
+			a.wait(ReasonJoining, "%d machines are listed in %s, which is not all of the agent pool's", live, a.group)
 		}
 	case agents.Count == nil && live != count:
 		a.block(ReasonRefused, "AKS shows no count for the agent pool, so it cannot be scaled from %d to %d", live, count)
 	case a.recordedCount(agents) != count:
 		a.putCount(ctx, reason, count)
-	case live != count:
+	default:
 		a.restoreCount(ctx, reason, count)
 	}
 }
@@ -124,14 +124,10 @@ func (a agentPool) recordedCount(agents *cloud.AgentPool) int {
 // added or removed. It waits twice as long after each write that did not help.
 func (a agentPool) restoreCount(ctx context.Context, reason string, count int) {
 	if !a.quietFor(listsSettle << min(a.mem.reapplies, 4)) {
-		a.awaitListing(a.count(always), count)
+		a.wait(ReasonJoining, "%d machines are listed in %s, and the agent pool's count is %d", a.count(always), a.group, count)
 	} else if a.putCount(ctx, reason, count) {
 		a.mem.reapplies++
 	}
-}
-
-func (a agentPool) awaitListing(listed, count int) {
-	a.wait(ReasonJoining, "%d machines are listed in %s, and the agent pool's count is %d", listed, a.group, count)
 }
 
 func (a agentPool) deleteMachines(ctx context.Context, victims []victim) {

@@ -276,6 +276,7 @@ func TestAgentPoolSpecFaults(t *testing.T) {
 		"aks.upgrade.maxSurge": func(s *pool.Spec) { s.Template.Spot, s.AKS.Upgrade.MaxSurge = &cloud.Spot{}, "1" },
 		"aks.mode":             func(s *pool.Spec) { s.Template.Spot, s.AKS.Mode = &cloud.Spot{}, cloud.ModeSystem },
 		"aks.autoscaling.min":  func(s *pool.Spec) { s.AKS.Mode, s.AKS.Autoscaling = cloud.ModeSystem, &cloud.Autoscaling{Max: 3} },
+		"aks.taints":           func(s *pool.Spec) { s.AKS.Taints = make([]string, 201) },
 		"aks.taints[0]":        func(s *pool.Spec) { s.AKS.Taints = []string{"a=b"} },
 		"aks.labels[a b]":      func(s *pool.Spec) { s.AKS.Labels = map[string]string{"a b": ""} },
 		"rollout.canary":       func(s *pool.Spec) { s.Rollout.Canary = 1 },

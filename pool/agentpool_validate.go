@@ -104,8 +104,12 @@ func (s Spec) checkUpgradeSettings(f *faults) {
 
 func (s Spec) checkLabelsAndTaints(f *faults) {
 	a := s.AKS
-	if len(a.Labels) > maxLabels || len(a.Taints) > maxLabels {
-		f.add("aks.labels", "labels and taints hold at most %d entries each", maxLabels)
+	switch {
+	case len(a.Labels) > maxLabels:
+		f.add("aks.labels", "has more than %d entries", maxLabels)
+		return
+	case len(a.Taints) > maxLabels:
+		f.add("aks.taints", "has more than %d entries", maxLabels)
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(a.Labels)) {

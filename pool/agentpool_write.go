@@ -29,6 +29,7 @@ func (a agentPool) current(ctx context.Context) *cloud.AgentPool {
 	now := a.mem.agentPool
 	if now == nil || now.Provisioning != before.Provisioning || a.recordedCount(now) != a.recordedCount(before) ||
 		now.Settings.Mode != before.Settings.Mode || !maps.Equal(now.Template.Tags, before.Template.Tags) {
+		a.wait(ReasonBusy, "the agent pool changed since it was read")
 		a.mem.stale = true
 		a.soon(0)
 		return nil
@@ -123,7 +124,11 @@ func (a agentPool) act(ctx context.Context, verb cloud.AgentPoolVerb, record Act
 }
 
 func (a agentPool) send(ctx context.Context, action Action, request func() (cloud.Operation, error)) bool {
-	return a.write(ctx, updating, action, func() error {
+	class := updating
+	if action.Verb == VerbCreate {
+		class = creating
+	}
+	return a.write(ctx, class, action, func() error {
 		op, err := request()
 		a.sent(op, err)
 		return slowedIfBusy(err)

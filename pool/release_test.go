@@ -122,6 +122,7 @@ func TestReleasingAnAgentPoolEndsItsDrains(t *testing.T) {
 func TestALargePoolChangesHandsWithinAzuresLimits(t *testing.T) {
 	rig := pooltest.New(t, pooltest.Spec(pool.KindFlexible, 150), nil)
 	rig.Converge()
+	rig.Options.Parallel = 16
 	r := inherited{rig, overARM(rig), uidsOf(rig)}
 	r.Spec.Existing = &pool.Existing{IDs: []cloud.ID{r.Status.Resource}, Adopt: true}
 	r.Repeat(r.ReleasePass, "released", func() bool { return r.Last.Done })
