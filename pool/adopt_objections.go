@@ -13,7 +13,7 @@ import (
 const (
 	maxTags = 50
 	// ownTags is the most tags that azpool puts on one resource.
-	ownTags = 10
+	ownTags = 11
 	// maxInPlacementGroup is what a set with a single placement group holds.
 	maxInPlacementGroup = 100
 )
