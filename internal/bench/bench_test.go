@@ -127,7 +127,7 @@ func TestPublishReplacesOnlyTheGeneratedPart(t *testing.T) {
 		if err := os.WriteFile(pagePath, []byte(page), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		return publish(&r)
+		return publish(&r, nil)
 	}
 	if err := publishOver("no markers\n"); err == nil {
 		t.Error("a page without markers was overwritten")
@@ -152,7 +152,7 @@ func TestPublishReplacesOnlyTheGeneratedPart(t *testing.T) {
 func TestBadFlagsAreRefused(t *testing.T) {
 	for args, want := range map[string]string{
 		"-parts rest,x": `"x" is not one of rollouts`, "-sizes 7": `"7" is not one of 10`, "-seeds 0": "-seeds must be",
-		"-write -fake": "no other flag", "rest": "unexpected argument",
+		"-write -fake": "at the wire", "rest": "unexpected argument",
 	} {
 		if _, err := parse(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

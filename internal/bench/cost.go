@@ -22,8 +22,8 @@ func (c cost) String() string {
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1e3) }
 func megabytes(n uint64) string           { return fmt.Sprintf("%.2f MB", float64(n)/1e6) }
 
-// costOf warms do up, and returns its mean cost in the cheapest of three rounds. Nothing else
-// may run in the process meanwhile.
+// costOf warms do up, and returns its mean cost in the cheapest of three rounds, or in one if
+// it is slow. Nothing else may run in the process meanwhile.
 func costOf(do func() error) (best cost, err error) {
 	const rounds, perRound = 3, 60 * time.Millisecond
 	if err := do(); err != nil {
@@ -38,6 +38,9 @@ func costOf(do func() error) (best cost, err error) {
 		}
 		if c := (cost{(cpuTime() - start) / time.Duration(calls), (memory().TotalAlloc - allocated) / calls}); round == 0 || c.cpu < best.cpu {
 			best = c
+		}
+		if best.cpu > 5*perRound {
+			break
 		}
 	}
 	return best, nil

@@ -96,7 +96,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	fmt.Fprint(stdout, r.String())
 	if c.write && err == nil {
-		return publish(&r)
+		return publish(&r, args)
 	}
 	return err
 }
@@ -120,8 +120,8 @@ func parse(args []string, stderr io.Writer) (config, error) {
 		return c, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case c.seeds < 1 || c.seeds > 1000:
 		return c, errors.New("-seeds must be from 1 to 1000")
-	case c.write && flags.NFlag() > 1:
-		return c, errors.New("-write publishes the whole run, so it takes no other flag")
+	case c.write && (c.onFake || c.parts[0].name != parts[0].name):
+		return c, errors.New("-write needs the part rollouts, at the wire and not with -fake")
 	}
 	return c, nil
 }

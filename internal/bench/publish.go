@@ -18,12 +18,13 @@ const (
 )
 
 // publish rewrites the generated part of the page, and its chart.
-func publish(r *report) error {
+func publish(r *report, args []string) error {
 	before, after, err := readPage()
 	if err != nil {
 		return err
 	}
-	page := fmt.Sprintf("%s%s\nMeasured with %s.\n\n%s\n%s%s", before, beginMarker, hardware(), r, endMarker, after)
+	page := fmt.Sprintf("%s%s\nMeasured by `go run ./internal/bench %s` with %s.\n\n%s\n%s%s",
+		before, beginMarker, strings.Join(args, " "), hardware(), r, endMarker, after)
 	return errors.Join(os.WriteFile(pagePath, []byte(page), 0o644), os.WriteFile(chartPath, []byte(r.matrix.chart()), 0o644))
 }
 

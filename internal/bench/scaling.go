@@ -64,7 +64,7 @@ func measureScaling(ctx context.Context, c config, r *report) error {
 	t := table{title: "CPU and memory of a sweep", head: []string{"Kind", "Pools", "Nodes each", "First sweep", "Later sweeps", "Heap kept"}}
 	for _, kind := range c.kinds {
 		var all []footprint
-		for _, shape := range [][2]int{{1, 100}, {1, 1000}, {3, 100}, {30, 100}} {
+		for _, shape := range [][2]int{{1, 100}, {1, 1000}, {2, 100}, {20, 100}} {
 			f, err := runFootprint(ctx, kind, shape[0], shape[1])
 			if err != nil {
 				return fmt.Errorf("%s, %d pools of %d: %w", kind, shape[0], shape[1], err)
