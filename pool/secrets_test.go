@@ -37,7 +37,7 @@ func plantSecrets(t *cloud.Template, kind pool.Kind, version string) {
 func secretIn(text string) string {
 	spellings := []string{
 		secretMarker, strings.ToLower(secretMarker), hex.EncodeToString([]byte(secretMarker)),
-		strings.Trim(fmt.Sprint([]byte(secretMarker)), "[]"), strings.TrimSuffix(strings.TrimPrefix(fmt.Sprintf("%#v", []byte(secretMarker)), "[]byte{"), "}"),
+		strings.Trim(fmt.Sprintf("%d", []byte(secretMarker)), "[]"), strings.TrimSuffix(strings.TrimPrefix(fmt.Sprintf("%#v", []byte(secretMarker)), "[]byte{"), "}"),
 	}
 	for shift := range 3 {
 		spellings = append(spellings, base64.StdEncoding.EncodeToString([]byte(secretMarker[shift:][:12])))

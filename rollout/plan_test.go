@@ -104,6 +104,8 @@ func TestWindow(t *testing.T) {
 		"refills one slot of several":     {rollout.Input{Budget: budget(3, 2, 0)}, "b old draining, c old, d, e joining", "create *, continue b, at floor"},
 		"drains first without surge":      {rollout.Input{Budget: budget(2, 0, 1)}, "a old, b old", "drain a, at peak, at floor"},
 		"keeps a cordoned node":           {surge, "a cordoned, b", ""},
+		"one cordon holds nothing up":     {surge, "a old, b cordoned, c", "drain a"},
+		"more cordons do":                 {surge, "a old, b cordoned, c cordoned", "at floor"},
 		"gives back what is wanted again": {surge, "a drained, b", "release a"},
 		"an outage does not empty it":     {surge, "a old unready, b old unready, c joining", "at peak, at floor"},
 		"a broken node waits for another": {surge, "a broken, b", "create *, at floor"},

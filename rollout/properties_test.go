@@ -257,8 +257,14 @@ func TestAnyPoolConverges(t *testing.T) {
 		// Where the cloud places machines, only luck ends a rebalance.
 		w.Stage, w.Room, w.Rebalance = rollout.Rolling, nil, w.Rebalance && !w.CloudPlaces
 		w.MaxSurge = max(w.MaxSurge, 1-w.MaxUnavailable)
+		cordons := 0
 		for i := range w.Members {
 			m := &w.Members[i]
+			// More than one cordon of someone else's may rightly hold a rollout up.
+			if m.Cordoned {
+				cordons++
+				m.Cordoned = cordons == 1
+			}
 			if m.Protected = false; len(w.Zones) > 0 && !slices.Contains(w.Zones, m.Zone) {
 				m.Zone = w.Zones[0]
 			}

@@ -46,7 +46,7 @@ func TestSharedCallersWaitForOneFetch(t *testing.T) {
 	var callers sync.WaitGroup
 	started, finish := make(chan struct{}), make(chan struct{})
 	// A second fetch would panic on closing the channel again.
-	fetch := func() (int, error) {
+	fetch := func() (int, error) { //nolint:unparam // Get sets the signature.
 		close(started)
 		<-finish
 		return 7, nil
