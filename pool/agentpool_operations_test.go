@@ -97,7 +97,7 @@ func TestFailedAgentPoolOperationsBackOffAndResume(t *testing.T) {
 	}{
 		"no capacity": {fake.SizeFull("Standard_D4s_v5"), func(s *pool.Spec) { *s.Replicas = 5 }, pool.ReasonNoCapacity, "AllocationFailed"},
 		"no quota":    {fake.Quota(0), func(s *pool.Spec) { *s.Replicas = 5 }, pool.ReasonQuota, "Quota"},
-		"stuck drain": {fake.StuckDrain(1), func(s *pool.Spec) { s.AKS.KubernetesVersion = "1.33" }, pool.ReasonMachinesFailed, "disruption budget"},
+		"stuck drain": {fake.StuckDrain(1), func(s *pool.Spec) { s.AKS.KubernetesVersion = "1.33" }, pool.ReasonDrainBlocked, "disruption budget"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			aksOnBothBackends(t, 3, func(t *testing.T, r *pooltest.Rig) {

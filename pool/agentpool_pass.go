@@ -101,11 +101,20 @@ func (a agentPool) manage(ctx context.Context, agents *cloud.AgentPool) {
 	}
 	// Any PUT resumes a failed operation, so one of its own is needed only if no other is due.
 	onlyFailed := failed && a.count(isNamed) == 0 && a.countHolds(agents)
-	if !a.applied(agents) || onlyFailed {
+	if !a.applied(agents) && (failed || !a.growsFirst(agents)) || onlyFailed {
 		a.update(ctx, agents)
 	} else {
 		a.scale(ctx, agents)
 	}
+}
+
+// growsFirst reports whether the pool is to reach a higher count before an upgrade drains its nodes.
+func (a agentPool) growsFirst(agents *cloud.AgentPool) bool {
+	if !a.ownsCount() || agents.Settings.Autoscaling != nil || a.recordedCount(agents) >= a.budget.Replicas {
+		return false
+	}
+	diff := diffAgentPool(agents, a.target.Shape)
+	return len(diff.refusals) == 0 && slices.ContainsFunc(diff.changes, func(c revision.Change) bool { return c.Effect == revision.Replaces })
 }
 
 // withoutCluster ends a pass that found no cluster. Its machines went with it.
@@ -131,7 +140,7 @@ func (a agentPool) scheduleRead() {
 	expectsChange := a.moving || slices.ContainsFunc(a.Waits, func(w Wait) bool { return !w.Overdue })
 	a.mem.agentPoolBusy = expectsChange && !a.Done && !a.frozen()
 	if a.mem.agentPoolBusy {
-		a.dueAt(a.mem.agentPoolAt.Add(busyInterval))
+		a.dueAt(a.mem.agentPoolAt.Add(a.busyEvery()))
 	}
 }
 

@@ -59,13 +59,17 @@ func (a agentPool) cluster(ctx context.Context) (cloud.Cluster, error) {
 func (a agentPool) locate(ctx context.Context) error {
 	mem, every := a.mem, idleInterval
 	if mem.agentPoolBusy {
-		every = busyInterval
+		every = a.busyEvery()
 	}
 	if mem.stale || mem.setsDue || a.dueAt(mem.agentPoolAt.Add(every)) {
+		before := mem.agentPool
 		if err := a.readAgentPool(ctx); err != nil {
 			return err
 		}
-		if mem.agentPoolBusy {
+		// Lists that were read after AKS finished, and add up, need not be read again.
+		still := before != nil && mem.agentPool != nil && before.Provisioning.Settled() && before.ETag == mem.agentPool.ETag &&
+			before.Provisioning == mem.agentPool.Provisioning && a.listedAt().After(mem.agentPoolWritten) && a.recordedCount(before) == len(mem.roster.All())
+		if mem.agentPoolBusy && !still {
 			a.expireLists()
 		}
 	}
@@ -74,6 +78,14 @@ func (a agentPool) locate(ctx context.Context) error {
 		a.group = cluster.NodeGroup
 	}
 	return err
+}
+
+// busyEvery eases off while an operation is getting nowhere.
+func (a agentPool) busyEvery() time.Duration {
+	if a.prior.Is(Stalled) {
+		return time.Minute
+	}
+	return busyInterval
 }
 
 // expireLists has the machines listed again, which keeps provider IDs fresh while AKS works.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -194,7 +195,10 @@ func (a agentPool) learnOutcome(ctx context.Context) bool {
 	}
 	a.telemetry.failed(ctx, a.cfg.ref, updating, failure)
 	a.backOff(failure, 0)
-	if failure.Kind == cloud.Conflict {
+	// AKS has no code of its own for a drain that timed out.
+	if strings.Contains(strings.ToLower(failure.Message), "drain") {
+		a.memo.Backoff.Reason = ReasonDrainBlocked
+	} else if failure.Kind == cloud.Conflict {
 		// Another pool's operation superseded ours, which is no fault of this pool.
 		a.memo.Backoff.Reason = ReasonBusy
 	}

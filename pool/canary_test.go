@@ -97,7 +97,7 @@ func TestHaltedRevisionIsTriedAgainOnlyWhenAsked(t *testing.T) {
 		"a restart":   {func(s scene) { s.Restart() }, 1},
 		"a new tag":   {func(s scene) { s.Spec.Template.Tags = cloud.Tags{"team": "web"} }, 1},
 		"a retry":     {func(s scene) { s.Spec.Rollout.Retry = "once more" }, 2},
-		"lost Status": {func(s scene) { s.Crash() }, 2},
+		"lost Status": {func(s scene) { s.Crash() }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEveryKind.running(t, 3, func(s scene) {
@@ -240,14 +240,14 @@ func TestOneFailedCreateDoesNotHaltARollout(t *testing.T) {
 	})
 }
 
-func TestLostStatusCostsARolledBackPoolOneMoreCanary(t *testing.T) {
+func TestLostStatusDoesNotRetryARolledBackRevision(t *testing.T) {
 	onEveryKind.running(t, 3, func(s scene) {
 		old := s.VMs()
 		s.keepPrevious()
 		s.haltOnBadCanary(pool.ReasonRolledBack)
 		s.Crash()
 		s.Stall(pool.ReasonRolledBack)
-		s.equal("canaries made", s.Made()-3, 2)
+		s.equal("canaries made", s.Made()-3, 1)
 		s.untouched(old...)
 	})
 }

@@ -147,7 +147,9 @@ func (p *pass) stalled() Condition {
 		return before
 	}
 	cause := Wait{Reason: ReasonBusy, Message: "the last writes have had no effect"}
-	if causes := slices.Concat(p.troubles, p.Waits); len(causes) > 0 {
+	// RolledBack says that a rollback has ended, and this one has not.
+	causes := slices.DeleteFunc(slices.Concat(p.troubles, p.Waits), func(w Wait) bool { return w.Reason == ReasonRolledBack })
+	if len(causes) > 0 {
 		cause = causes[0]
 	}
 	return Condition{Type: Stalled, Status: True, Reason: cause.Reason, Message: fmt.Sprintf("no progress since %s: %s", clock(since), cause.Message)}
@@ -185,7 +187,7 @@ func (p *pass) ready() Condition {
 	if counts.Outdated > 0 || p.memo.Trial.Key != "" {
 		needed = p.budget.Floor()
 	}
-	c.Message = fmt.Sprintf("%d of %d nodes are ready", counts.Ready, counts.Desired)
+	c.Message = fmt.Sprintf("%d of %d nodes are ready", min(counts.Ready, counts.Desired), counts.Desired)
 	switch {
 	case p.goal == toDelete:
 		c.Reason = ReasonDeleting

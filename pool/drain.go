@@ -89,6 +89,9 @@ func (p *pass) step(ctx context.Context, victims []victim) (done []victim) {
 		if errs[i] != nil {
 			progress[i] = cloud.DrainProgress{Waiting: errs[i].Error()}
 		}
+		if p.now.Sub(v.vm.DrainStepped) > drainGap {
+			v.vm.DrainResumed = p.now
+		}
 		if v.vm.Drain, v.vm.DrainStepped = progress[i], p.now; progress[i].Done {
 			v.Drain, done = rollout.Drained, append(done, v)
 			continue

@@ -59,9 +59,10 @@ type Manager struct {
 	telemetry *telemetry
 	market    *supply.Market
 
-	setLists inventory.Shared[string, []cloud.ScaleSet]
-	vmLists  inventory.Shared[cloud.VMQuery, vmList]
-	clusters inventory.Shared[string, cloud.Cluster]
+	setLists  inventory.Shared[string, []cloud.ScaleSet]
+	vmLists   inventory.Shared[cloud.VMQuery, vmList]
+	partLists inventory.Shared[partQuery, partList]
+	clusters  inventory.Shared[string, cloud.Cluster]
 
 	mu    sync.Mutex
 	pools map[string]*seat

@@ -184,10 +184,17 @@ func (m *member) inheritedDrain() bool {
 		m.node.Created.Before(m.vm.Created.Add(-clockSlack))
 }
 
+// forced reports whether a drain has had its time. That takes a Node that is cordoned, and
+// attempts that went on lately: a pause or a dead controller evicts nothing.
 func (p *pass) forced(m *member) bool {
-	started := m.vm.DrainStarted
-	return p.cfg.Rollout.ForceAfterDrainTimeout && !started.IsZero() && p.now.Sub(started) >= p.cfg.drainTimeout
+	vm := m.vm
+	return p.cfg.Rollout.ForceAfterDrainTimeout && m.node != nil && !m.node.DrainStarted.IsZero() &&
+		p.now.Sub(m.node.DrainStarted) >= p.cfg.drainTimeout && p.now.Sub(vm.DrainStepped) <= drainGap &&
+		vm.DrainStepped.Sub(vm.DrainResumed) >= min(p.cfg.drainTimeout/2, drainGap)
 }
+
+// drainGap is the longest that a drain under way goes without a step.
+const drainGap = 3 * time.Minute
 
 func poweredOff(power cloud.PowerState) bool {
 	return power == cloud.PowerStopping || power == cloud.PowerStopped || power == cloud.PowerDeallocating || power == cloud.PowerDeallocated

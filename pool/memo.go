@@ -80,6 +80,8 @@ type trial struct {
 	Key string `json:"key"`
 	// After is the birth of the newest outdated machine. Younger ones are on trial.
 	After time.Time `json:"after,omitzero"`
+	// Began is when the first of them was seen.
+	Began time.Time `json:"began,omitzero"`
 	// Failed counts the new machines that failed and were deleted.
 	Failed int  `json:"failed,omitempty"`
 	Proven bool `json:"proven,omitempty"`

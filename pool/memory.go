@@ -18,6 +18,8 @@ type memory struct {
 	whole bool
 
 	firstPass, lastPass time.Time
+	// leaving is the memo's Leaving, for a caller that does not store Status while it deletes.
+	leaving time.Time
 	// passes numbers the passes, to tell what the current one has read.
 	passes int
 	// stale asks the next pass to read everything again.
@@ -31,8 +33,9 @@ type memory struct {
 	scratch []cloud.VM
 	// lastGone is when a VM last went, which frees quota.
 	lastGone time.Time
-	// scaledIn counts old machines that an outside scaler removed since the last ledger.
+	// scaledIn counts old machines that an outside scaler removed since ledger was written.
 	scaledIn int
+	ledger   ledger
 
 	// fromVM says that readiness comes from the VMs' status and not from Nodes.
 	fromVM bool

@@ -44,7 +44,7 @@ func (p *pass) observe(ctx context.Context, r reader) bool {
 			return false
 		}
 	}
-	p.mem.holds[reading], p.observed = hold{}, true
+	p.observed = true
 	return true
 }
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -115,6 +116,12 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 	p.memo.rewind(p.now)
 	p.mem.passes++
 	defer p.conclude()
+	defer func(before hold) {
+		// Reads come late in a pass too, so only a whole pass without a failed one ends their back-off.
+		if h := &p.mem.holds[reading]; p.observed && h.failures == before.failures && !p.now.Before(h.until) {
+			*h = hold{}
+		}
+	}(p.mem.holds[reading])
 
 	err := p.resolve(spec)
 	if err == nil && p.memo.Home != "" && p.memo.Home != p.cfg.home() {
@@ -127,11 +134,12 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 		return
 	}
 	p.memo.Home, p.group, p.target = p.cfg.home(), p.cfg.ResourceGroup, &p.cfg.wanted
-	if !p.leaving() {
-		p.memo.Leaving = time.Time{}
-	} else if p.memo.Leaving.IsZero() {
-		p.memo.Leaving = p.now.UTC()
+	if p.leaving() {
+		p.mem.leaving = cmp.Or(p.mem.leaving, p.memo.Leaving, p.now.UTC())
+	} else {
+		p.mem.leaving = time.Time{}
 	}
+	p.memo.Leaving = p.mem.leaving
 
 	switch p.cfg.Kind {
 	case KindAKS:

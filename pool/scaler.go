@@ -83,8 +83,10 @@ func (p *pass) ledger() (newest ledger, found bool) {
 func (p *pass) baseline(pending int) int {
 	live := p.count(always) + pending
 	l, surging := p.ledger()
+	if l != p.mem.ledger {
+		p.mem.ledger, p.mem.scaledIn = l, 0
+	}
 	if !surging {
-		p.mem.scaledIn = 0
 		return live
 	}
 	born := pending
@@ -94,6 +96,13 @@ func (p *pass) baseline(pending int) int {
 		}
 	}
 	return max(0, min(live, l.baseline+max(0, born-l.added)-p.mem.scaledIn))
+}
+
+// ledgerIsBehind reports whether the scaler has added machines since a set's ledger. It is
+// then written anew, or each new machine that we delete would cancel one of them.
+func (p *pass) ledgerIsBehind(set *scaleSet) bool {
+	l, found := parseLedger(set.Tags[tagLedger])
+	return found && p.cfg.ExternalScaling && l == p.mem.ledger && p.budget.Replicas > l.baseline
 }
 
 // noteScaledIn counts an old machine that went without our draining it.
@@ -109,7 +118,9 @@ func (p *pass) needsAutoscalerAway() bool {
 	if p.goal == toDelete {
 		return p.count(always) > 0
 	}
-	replacing := p.count(isDue) > 0 || p.rebalancing() || p.memo.Trial.Key != "" && p.count(always) > p.budget.Replicas
+	// A blocked drain may last for days, and the cluster must be able to grow meanwhile.
+	blocked := p.count(func(m *member) bool { return isDue(m) && m.Drain == rollout.Blocked })
+	replacing := p.count(isDue) > blocked || p.rebalancing() || p.memo.Trial.Key != "" && p.count(always)-blocked > p.budget.Replicas
 	return replacing && (p.stage == rollout.Rolling || p.stage == rollout.Canary)
 }
 

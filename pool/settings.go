@@ -88,6 +88,8 @@ type settings struct {
 	ref cloud.PoolRef
 	// intent changes when the caller asks for something else, which restarts deadlines.
 	intent string
+	// trialKey changes when a halted revision is to be tried again.
+	trialKey string
 
 	wanted blueprint
 	// previous is nil unless it differs from wanted in revision.
@@ -130,6 +132,7 @@ func newSettings(s Spec) *settings {
 	}
 	asked, _ := json.Marshal([]any{s.Replicas, s.Rollout, s.Repair, s.AKS, s.Remove, s.Protect, s.Existing, s.Template.FallbackSizes})
 	cfg.intent = names.Hash(8, cfg.wanted.Revision, string(asked))
+	cfg.trialKey = names.Hash(8, cfg.wanted.Revision, s.Rollout.Retry)
 	return cfg
 }
 

@@ -252,7 +252,9 @@ func (s singles) freeIndexes(n int) (free []int, highest int) {
 	}
 	usable := func(index int) bool {
 		id := s.vmID(prefix, index)
-		return !mem.taken[id.Name()] && s.mem.roster.Find(id) == nil && !s.cfg.named[id.Name()]
+		named := len(s.cfg.named) > 0 && slices.ContainsFunc([]string{id.Name(), string(id), id.ProviderID(), s.hostName(index)},
+			func(name string) bool { return s.cfg.named[strings.ToLower(name)] })
+		return !mem.taken[id.Name()] && s.mem.roster.Find(id) == nil && !named
 	}
 	slices.Sort(mem.unused)
 	mem.unused = slices.DeleteFunc(slices.Compact(mem.unused), func(index int) bool { return index < highest-reuseWindow })

@@ -104,7 +104,11 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		return false
 	}
 
-	sweeper, err := machine.New(s.backend, &machine.Options{Clock: s.opts.Clock})
+	lists := &sharedParts{Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), oldest: s.now}
+	if !s.now.Before(wholeAt) {
+		lists.notBefore = latest(lists.notBefore, wholeAt)
+	}
+	sweeper, err := machine.New(lists, &machine.Options{Clock: s.opts.Clock})
 	var swept machine.SweepResult
 	if err == nil {
 		prefix := s.namePrefix()
@@ -140,7 +144,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if len(left) == 0 && swept.RequeueAfter > 0 {
 		left = append(left, "a list of parts that was throttled")
 	}
-	mem.swept, mem.litter, s.mem.holds[sweeping] = s.now, len(left) > 0, hold{}
+	mem.swept, mem.litter, s.mem.holds[sweeping] = lists.oldest, len(left) > 0, hold{}
 	if mem.litter && settled {
 		delay := min(max(swept.RequeueAfter, 5*time.Second, s.now.Sub(latest(s.mem.lastGone, mem.lastCreate, s.mem.firstPass))/8), idleInterval)
 		s.mem.holds[sweeping] = hold{until: s.now.Add(delay), wait: Wait{Reason: ReasonCleaningUp, Message: clip("waiting for " + some(left))}}

@@ -39,6 +39,10 @@ func (s singles) prepare(ctx context.Context) bool {
 	if s.goal == toDelete {
 		return true
 	}
+	// A record of another revision's halt goes first, or going back to that would halt at once.
+	if !s.storeHalt(ctx) && s.goal != toPlan && s.haltTag() == "" && !s.mem.holds[updating].wait.Overdue {
+		return false
+	}
 	s.retag(ctx)
 	if s.cfg.Kind != KindFlexible {
 		return s.cfg.FaultDomains == 0 || s.budget.Replicas == 0 || s.ensureAvailabilitySet(ctx)
@@ -194,7 +198,7 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		}
 	}
 	if accepted > 0 {
-		s.mem.holds[creating], s.mem.scaledIn = hold{}, 0
+		s.mem.holds[creating] = hold{}
 	}
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errSkipped) }); i >= 0 {
 		s.createFailed(ctx, errs[i], requests[i].Name, offerings[i], accepted)
@@ -252,17 +256,24 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 	prefix := s.namePrefix()
 	r := provision.Request{
 		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.now,
+		ComputerName: s.hostName(index),
 		OwnsUntagged: func(cloud.Part) bool { return true },
 		Resume:       slices.Contains(s.mem.vms.unused, index),
 	}
 	if set := s.vmo(); set != nil {
 		r.ScaleSetID = set.ID
 	}
-	if t.ComputerNamePrefix != "" || t.OS == cloud.Windows {
-		number := strconv.FormatInt(int64(index), 36)
-		r.ComputerName = cmp.Or(t.ComputerNamePrefix, hostPrefix(prefix, t.OS)) + strings.Repeat("0", max(0, 6-len(number))) + number
-	}
 	return r
+}
+
+// hostName is the VM's own name, unless the spec has a prefix or Windows needs a shorter one.
+func (s singles) hostName(index int) string {
+	t, prefix := s.target.Template, s.namePrefix()
+	if t.ComputerNamePrefix == "" && t.OS != cloud.Windows {
+		return fmt.Sprint(prefix, index)
+	}
+	number := strconv.FormatInt(int64(index), 36)
+	return cmp.Or(t.ComputerNamePrefix, hostPrefix(prefix, t.OS)) + strings.Repeat("0", max(0, 6-len(number))) + number
 }
 
 // ensureAvailabilitySet makes the pool's set if it needs one, and reports whether that is as the spec says.

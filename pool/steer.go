@@ -33,40 +33,65 @@ func (p *pass) steer(ctx context.Context, d driver) {
 		return
 	}
 	if p.frozen() {
-		plan := p.plan(d, nil)
-		p.Done = p.cfg.observeOnly() && !p.cfg.Paused || p.goal != toDelete && p.goal != toRelease && p.settled(plan)
+		p.Done = p.cfg.observeOnly() && !p.cfg.Paused || !p.leaving() && p.settled(p.plan(d, nil))
 		return
 	}
 
-	consistent := d.consistent()
-	if consistent {
-		p.stage = p.judge(ctx)
-		p.learn(ctx)
-		p.mindWindows()
+	if !d.consistent() {
+		p.stage = rollout.Holding
+		p.carryOnDraining(ctx, d)
+		p.report(false)
+		return
 	}
-	ready := consistent && d.prepare(ctx)
+	p.stage = p.judge(ctx)
+	p.learn(ctx)
+	p.mindWindows()
+	ready := d.prepare(ctx)
+	// A halt is recorded before anything else is done, and a rollback begins with the next pass.
+	if p.awaitsHaltTag() || p.stage == rollout.Halted && p.cfg.previous != nil {
+		p.wait(ReasonBusy, "the rollout is halting")
+		p.moving = true
+		p.soon(nodeInterval)
+		p.report(false)
+		return
+	}
 	if !ready && p.stage != rollout.Halted {
 		p.stage = rollout.Holding
 	}
 
+	plan, tidy := p.advance(ctx, d, ready)
+	p.explain(plan, d.pending())
+	settled := p.settled(plan) && len(p.Actions) == 0
+	finished := d.finish(ctx, settled || p.stage == rollout.Halted && plan.Leaving == 0)
+	p.report(settled && finished && tidy && ready)
+}
+
+// carryOnDraining is all that a pass does while its reads disagree.
+func (p *pass) carryOnDraining(ctx context.Context, d driver) {
+	plan := p.plan(d, new(0))
+	p.drain(ctx, rollout.Plan{Continue: plan.Continue})
+	p.explain(plan, d.pending())
+}
+
+// advance plans and acts. It returns the plan, and whether the Nodes needed no chores.
+func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan rollout.Plan, tidy bool) {
 	var grant supply.Grant
-	known := p.mem.roster.Arrivals()
 	var room *int
-	plan := p.plan(d, nil)
-	if wanted := len(plan.Create); wanted > 0 {
-		if ready {
-			grant = p.procure(ctx, plan.Create, len(p.members)+d.pending())
-		}
-		if granted := len(grant.Offerings); granted < wanted {
-			room = &granted
-			plan = p.plan(d, room)
-		}
+	known := p.mem.roster.Arrivals()
+	plan = p.plan(d, nil)
+	if mayCreate && len(plan.Create) > 0 {
+		grant = p.procure(ctx, plan.Create, len(p.members)+d.pending())
 	}
-	if !consistent || len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.floorHolds(ctx, d)) {
+	if granted := len(grant.Offerings); granted < len(plan.Create) {
+		room = &granted
+		plan = p.plan(d, room)
+	}
+	// Without Nodes a victim bears no mark, so it is chosen only when it can go at once.
+	if len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.floorHolds(ctx, d)) {
 		plan.Drain = nil
 	}
 
-	tidy := p.tendNodes(ctx)
+	tidy = p.tendNodes(ctx)
 	victims := p.drain(ctx, plan)
 	if len(victims) > len(plan.Delete) {
 		// Drains have just ended, and whether to delete those machines now is the planner's call.
@@ -78,14 +103,10 @@ func (p *pass) steer(ctx context.Context, d driver) {
 	} else if len(plan.Create) > 0 {
 		d.create(ctx, grant, plan.Create[0].Reason)
 	}
-	if len(victims) > 0 && consistent {
+	if len(victims) > 0 {
 		d.remove(ctx, victims)
 	}
-	p.explain(plan, d.pending())
-
-	settled := consistent && p.settled(plan) && len(p.Actions) == 0
-	finished := consistent && d.finish(ctx, settled || p.stage == rollout.Halted && plan.Leaving == 0)
-	p.report(settled && finished && tidy && ready)
+	return plan, tidy
 }
 
 // floorHolds reports whether the floor, and the machines counted toward it, are as planned.
@@ -168,6 +189,10 @@ func (p *pass) plan(d interface{ pending() int }, room *int) rollout.Plan {
 		Step: int(p.cfg.Rollout.Step), Spot: p.target.Template.Spot != nil,
 		Stage: p.stage, Canaries: p.canaries(), Room: room,
 	}
+	// In an outage there is no telling that a replacement would do better.
+	if p.outage && in.MaxSurge > 0 && p.count(func(m *member) bool { return m.Ready && p.onTrial(m) }) == 0 {
+		in.MaxUnavailable = 0
+	}
 	for _, m := range p.members {
 		in.Members = append(in.Members, m.Member)
 		if p.goal == toDelete {
@@ -198,105 +223,3 @@ func (p *pass) mindWindows() {
 	p.dueAt(opens)
 }
 
-// explain says what the machines are doing and why the planner does no more.
-func (p *pass) explain(plan rollout.Plan, pending int) {
-	var joining, draining, deleting int
-	var unready, protected []*member
-	var waiting string
-	for _, m := range p.members {
-		if vm := m.vm; !m.Ready && !vm.Deleting() && m.Dead == "" && vm.Provisioning == cloud.Failed && len(p.troubles) == 0 {
-			p.trouble(ReasonMachinesFailed, "%s is Failed and not Ready%s", m.Name, suffix(vm.FailureCode))
-		}
-		switch {
-		case m.vm.Deleting():
-			deleting++
-		case m.Drain == rollout.Blocked:
-			why := fmt.Sprintf("the drain of %s is blocked since %s%s", m.label(), clock(m.vm.DrainStarted), suffix(m.vm.Drain.Waiting))
-			p.block(ReasonDrainBlocked, "%s", why)
-			p.trouble(ReasonDrainBlocked, "%s", why)
-		case m.Drain != rollout.NotDraining:
-			if draining++; waiting == "" && m.vm.Drain.Waiting != "" {
-				waiting = fmt.Sprintf("; %s: %s", m.label(), m.vm.Drain.Waiting)
-			}
-		case m.Joining:
-			joining++
-			if p.now.Sub(m.Created) < 4*time.Minute {
-				p.soon(nodeInterval)
-			}
-		case !m.Ready:
-			unready = append(unready, m)
-		case m.Outdated != "" && m.Protected:
-			protected = append(protected, m)
-		}
-	}
-
-	if joining += pending; joining > 0 {
-		p.wait(ReasonJoining, "waiting for %s to become Ready", several(joining, "new machine"))
-	}
-	if draining > 0 {
-		p.wait(ReasonDraining, "draining %s%s", several(draining, "node"), waiting)
-	}
-	if deleting > 0 {
-		p.wait(ReasonDeleting, "deleting %s", several(deleting, "machine"))
-	}
-	if joining+draining+deleting > 0 {
-		p.moving = true
-		p.soon(15 * time.Second)
-	}
-	if len(unready) > 0 {
-		w := Wait{Reason: ReasonNodesUnready, Message: fmt.Sprintf("%s not Ready: %s", several(len(unready), "node"), some(namesOf(unready)))}
-		if p.outage {
-			w.Reason, w.Overdue = ReasonOutage, true
-			w.Message += "; that many are taken for an outage and not repaired"
-		}
-		p.addWait(w)
-		p.trouble(w.Reason, "%s", w.Message)
-		p.soon(15 * time.Second)
-	}
-	if len(protected) > 0 {
-		p.wait(ReasonProtected, "keeping %s: %s", several(len(protected), "protected outdated machine"), some(namesOf(protected)))
-	}
-	if len(p.memo.Deferred) > 0 {
-		p.trouble(ReasonDrainBlocked, "the drain of %s was blocked and is tried again last", some(p.memo.Deferred))
-	}
-	for _, w := range plan.Waits {
-		if w.Cause != rollout.Staged && w.Cause != rollout.NoRoom {
-			p.wait(ReasonBudget, "%s", w.Reason)
-		}
-	}
-}
-
-// label is the name by which people know a member.
-func (m *member) label() string {
-	if m.node != nil && m.node.Name != "" && m.node.Name != m.Name {
-		return fmt.Sprintf("%s (Node %s)", m.Name, m.node.Name)
-	}
-	return m.Name
-}
-
-// report closes a pass that has done all it can.
-func (p *pass) report(arrived bool) {
-	if arrived {
-		p.closeTrial()
-	}
-	halted := p.memo.Trial.Halted
-	p.Done = arrived && halted == ""
-	switch {
-	case halted != "" && p.cfg.previous != nil:
-		why := fmt.Sprintf("revision %s is rolled back: %s; change the spec or rollout.retry to try again", p.cfg.wanted.Revision, halted)
-		p.troubles = append([]Wait{{Reason: ReasonRolledBack, Message: why}}, p.troubles...)
-		if arrived && p.rollingBack() {
-			p.block(ReasonRolledBack, "%s", why)
-		}
-	case halted != "":
-		why := fmt.Sprintf("revision %s is halted: %s; change the spec or rollout.retry to try again", p.cfg.wanted.Revision, halted)
-		p.troubles = append([]Wait{{Reason: ReasonHalted, Message: why}}, p.troubles...)
-		p.block(ReasonHalted, "%s", why)
-	}
-	if b := p.memo.Backoff; b.Failures > 0 {
-		p.trouble(b.Reason, "%s", b.Message)
-	}
-	if p.memo.Unbalanced != "" {
-		p.trouble(ReasonZonesUnbalanced, "%s", p.memo.Unbalanced)
-	}
-}

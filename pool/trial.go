@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
-	"github.com/azpool/azpool/internal/names"
 	"github.com/azpool/azpool/rollout"
 )
 
@@ -17,16 +16,15 @@ const (
 	// in a rollout without canaries, at least fewestFailures have.
 	failureShare   = 5
 	fewestFailures = 3
+	provenAfter    = time.Hour
 	// maxRebalances is how often a rollout tries to even out the zones at its end.
 	maxRebalances = 3
 )
 
-func (p *pass) trialKey() string { return names.Hash(8, p.cfg.wanted.Revision, p.cfg.Rollout.Retry) }
-
 // resumeTrial drops the record of another revision, and turns a halted pool back to its
 // previous template.
 func (p *pass) resumeTrial() {
-	if t := &p.memo.Trial; t.Key != "" && t.Key != p.trialKey() || p.leaving() {
+	if t := &p.memo.Trial; t.Key != "" && t.Key != p.cfg.trialKey || p.leaving() {
 		*t, p.memo.Backoff = trial{}, backoff{}
 	}
 	if p.memo.Trial.Halted != "" && p.cfg.previous != nil {
@@ -41,20 +39,32 @@ func (p *pass) onTrial(m *member) bool {
 	return p.memo.Trial.Key != "" && !p.rollingBack() && m.Created.After(p.memo.Trial.After)
 }
 
-// judge follows a rollout's new machines, and returns how far it may go.
-func (p *pass) judge(ctx context.Context) rollout.Stage {
-	t := &p.memo.Trial
-	old := p.those(isDue)
+// openTrial starts a trial when machines become outdated, or picks one up after Status was lost.
+func (p *pass) openTrial(old []*member) {
+	t, lost := &p.memo.Trial, p.prior.Memo == ""
 	if t.Key == "" && len(old) > 0 {
-		*t, p.memo.Unbalanced = trial{Key: p.trialKey()}, ""
+		*t, p.memo.Unbalanced = trial{Key: p.cfg.trialKey}, ""
 		for _, m := range old {
 			t.After = latest(t.After, m.Created.UTC())
 		}
+		// Failures were forgotten too, and a pool that keeps losing Status must still halt.
+		if lost && p.count(p.onTrial) > 0 && p.count(func(m *member) bool { return m.Ready && p.onTrial(m) }) == 0 {
+			t.Failed = fewestFailures - 1
+		}
 	}
-	if t.Key == "" && p.prior.Memo == "" && p.cfg.Kind == KindUniform && (uniform{p}).rolledLately() {
-		// Status was lost at the end of a rollout, which may still have its zones to even out.
-		*t = trial{Key: p.trialKey(), After: p.now.UTC(), Proven: true}
+	if t.Halted == "" && !p.leaving() && p.haltIsStored() {
+		t.Key, t.Halted = p.cfg.trialKey, "its new machines failed, by a record in Azure; the details were lost with Status"
 	}
+	// A rollout that has just ended may still have its zones to even out.
+	if t.Key == "" && lost && p.cfg.Kind == KindUniform && (uniform{p}).rolledLately() {
+		*t = trial{Key: p.cfg.trialKey, After: p.now.UTC(), Proven: true}
+	}
+}
+
+// judge follows a rollout's new machines, and returns how far it may go.
+func (p *pass) judge(ctx context.Context) rollout.Stage {
+	t, old := &p.memo.Trial, p.those(isDue)
+	p.openTrial(old)
 	if t.Key == "" || p.rollingBack() {
 		return rollout.Rolling
 	}
@@ -76,8 +86,7 @@ func (p *pass) judge(ctx context.Context) rollout.Stage {
 		}
 	}
 	if t.Halted == "" && failure != "" && (inCanary || tooMany) {
-		t.Halted = clip(failure)
-		p.soon(0)
+		t.Halted, p.memo.Progress = clip(failure), progress{}
 	}
 
 	switch {
@@ -100,6 +109,14 @@ func (p *pass) findFailures(old, fresh []*member) (failure string) {
 			witnesses = append(witnesses, m)
 		}
 	}
+	// A few that were unready before the rollout began say nothing of an outage since.
+	if len(fresh) > 0 && slices.ContainsFunc(witnesses, func(m *member) bool { return m.Ready }) {
+		p.memo.Trial.Began = cmp.Or(p.memo.Trial.Began, p.now.UTC())
+		rest := slices.DeleteFunc(slices.Clone(witnesses), func(m *member) bool { return !m.Ready && !m.since.After(p.memo.Trial.Began) })
+		if len(witnesses)-len(rest) <= max(1, len(witnesses)/failureShare) {
+			witnesses = rest
+		}
+	}
 	if len(witnesses) == 0 {
 		// With no old machine left, halting helps only a pool that has somewhere to go back to.
 		if p.cfg.previous == nil {
@@ -112,7 +129,8 @@ func (p *pass) findFailures(old, fresh []*member) (failure string) {
 		return ""
 	}
 	for _, m := range fresh {
-		if m.Ready || m.Joining || m.Protected {
+		// A machine that has served for long has proven its revision, and is left to repair.
+		if m.Ready || m.Joining || m.Protected || !m.neverReady && m.since.Sub(m.Created) > provenAfter+p.cfg.soak {
 			continue
 		}
 		if m.Dead == "" {
@@ -134,9 +152,12 @@ func (p *pass) findFailures(old, fresh []*member) (failure string) {
 // for long enough, or else why one has failed.
 func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure string) {
 	ready := p.those(func(m *member) bool { return m.Outdated == "" && m.Ready })
-	if len(ready) > canaries {
+	slices.SortStableFunc(ready, func(a, b *member) int { return a.Created.Compare(b.Created) })
+	// Without Nodes, a restart loses since when they have been Ready.
+	if len(ready) > canaries && p.mem.fromVM && p.opts.CheckCanary == nil && p.now.Sub(ready[canaries].Created) > p.cfg.soak {
 		return true, ""
 	}
+	ready = ready[:min(len(ready), canaries)]
 	var ends time.Time
 	var refusal error
 	for _, m := range ready {

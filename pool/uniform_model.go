@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/names"
 	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/internal/template"
@@ -20,9 +21,9 @@ import (
 // prepare makes the current set and keeps its model and every set's tags right.
 func (u uniform) prepare(ctx context.Context) bool {
 	set := u.current()
-	if u.goal == toDelete {
+	if u.goal == toDelete || set == nil && u.stage == rollout.Halted {
 		u.tagSets(ctx)
-		return true
+		return u.goal == toDelete
 	}
 	if set == nil {
 		return u.createCurrent(ctx)
@@ -158,10 +159,11 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	if !set.ReadAt.IsZero() {
 		watermark = set.ReadAt.Add(-2 * time.Second)
 	}
-	for _, m := range u.members {
-		watermark = latest(watermark, m.vm.Created)
+	created := make([]time.Time, len(u.members))
+	for i, m := range u.members {
+		created[i], watermark = m.vm.Created, latest(watermark, m.vm.Created)
 	}
-	history := revision.ParseHistory(set.Tags.Get(revision.TagHistory))
+	history := revision.ParseHistory(set.Tags.Get(revision.TagHistory)).Pruned(created, watermark.Add(-inventory.Lag))
 	if history == nil {
 		history = revision.History{{Revision: cmp.Or(set.Tags.Get(revision.TagRevision), u.target.Revision)}}
 	}
@@ -216,11 +218,13 @@ func (u uniform) freeAModel() bool {
 func (u uniform) wantedTags(set *scaleSet) cloud.Tags {
 	tags := restoreAutoscaler(set.Tags)
 	if u.goal != toDelete {
-		tags, _ = revision.ApplyTags(tags, u.target.Template.Tags)
+		tags, _ = revision.ApplyTags(withHaltTag(tags, u.haltTag()), u.target.Template.Tags)
 	}
 	if u.count(isDue) == 0 && u.count(always)+u.pending() == u.budget.Replicas && !u.rebalancing() &&
 		u.count(func(m *member) bool { return m.Named || m.Broken != "" }) == 0 {
 		tags = tags.Without(func(key string) bool { return strings.EqualFold(key, tagLedger) })
+	} else if u.ledgerIsBehind(set) {
+		tags = tags.With(u.ledgerTag(0))
 	}
 	paused := u.mindAutoscaler(tags)
 	if since, ok := set.Tags.Lookup(tagAutoscalerOff); ok && paused.Get(tagAutoscalerOff) != "" {
@@ -239,8 +243,10 @@ func (u uniform) tagSets(ctx context.Context) {
 		reason := "the spec's tags changed"
 		if _, off := tags.Lookup(tagAutoscalerOff); off != (set.Tags.Get(tagAutoscalerOff) != "") {
 			reason = map[bool]string{true: "cluster-autoscaler must leave the set alone for now", false: "cluster-autoscaler may have the set back"}[off]
+		} else if tags.Get(tagHalted) != set.Tags.Get(tagHalted) {
+			reason = "it records whether the rollout has halted"
 		} else if tags.Get(tagLedger) != set.Tags.Get(tagLedger) {
-			reason = "the surge is over"
+			reason = "it tells our surge from the scaler's count"
 		}
 		if !maps.Equal(tags, set.Tags) {
 			_, _ = u.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: tags}, Action{VerbUpdate, set.ID.Name(), reason})

@@ -53,6 +53,7 @@ func (u uniform) isFree(ctx context.Context, set *scaleSet, mayPreempt func() bo
 			return false
 		}
 		if read != set || set.listedIn == 0 {
+			u.wait(ReasonInconsistentReads, "the scale set %s has changed; reading it again", set.ID.Name())
 			u.soon(0)
 			return false
 		}
@@ -106,7 +107,6 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 		set.Capacity, set.ours, set.deleted, set.disagrees = &capacity, true, false, time.Time{}
 		set.unlisted, set.scaledAt, set.listAt = set.unlisted+n, u.now, u.now.Add(40*time.Second)
 		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC(), Adds: n}
-		u.mem.scaledIn = 0
 		if u.rebalancing() && u.count(always) >= u.budget.Replicas {
 			u.memo.Trial.Rebalances++
 		}
@@ -131,6 +131,9 @@ func (u uniform) remove(ctx context.Context, victims []victim) {
 			if isInstanceOf(v.vm.ID, set.ID) {
 				batch = append(batch, v)
 			}
+		}
+		if u.ledgerIsBehind(set) && !u.mem.holds[updating].wait.Overdue && (set.busySince.IsZero() || u.now.Sub(set.busySince) < preemptAfter) {
+			batch = slices.DeleteFunc(batch, func(v victim) bool { return v.Created.After(u.mem.ledger.after) })
 		}
 		if len(batch) == 0 || u.held(deleting) || !u.deletable(ctx, set) {
 			continue

@@ -37,7 +37,7 @@ type Stage int
 const (
 	// Rolling replaces outdated machines as fast as the budget allows.
 	Rolling Stage = iota
-	// Canary makes only the canaries, and drains only to make room for them.
+	// Canary replaces only as many machines as there are to be canaries, and drains only to make room for them.
 	Canary
 	// Holding finishes the drains that have begun and starts no replacement or scale-in.
 	Holding

@@ -95,7 +95,9 @@ func (p *planner) planCreates() (unplaced int) {
 		want = 0
 	case Canary:
 		current := count(p.keepers, func(m *Member) bool { return m.Outdated == "" })
-		want = min(want, max(0, p.Canaries-current))
+		// Machines that are lost, or newly wanted, do not wait for the canaries.
+		serving := len(p.keepers) + count(p.victims, func(v victim) bool { return v.motive == outdated })
+		want = min(want, max(0, p.Canaries-current, p.Replicas-serving))
 	}
 	if want < p.Missing {
 		p.wait(Staged, "holding back %s", machines(p.Missing-want))
@@ -145,7 +147,7 @@ func (p *planner) planBegunDrains() {
 	mayDefer := p.Stage == Rolling && 2*blocked >= p.MaxSurge+p.MaxUnavailable
 
 	left, keep := p.reserve()
-	reserving, reserved := keep > 0 && len(p.Create) < p.Missing, 0
+	reserving, reserved := keep > 0 && len(p.Create) < p.Missing && p.movesWithout(left, keep), 0
 
 	for _, v := range p.victims {
 		switch {
@@ -196,8 +198,12 @@ func (p *planner) planNewDrains(unplaced int) {
 		p.wait(Staged, "keeping %s in service", machines(heldByStage))
 	}
 	if heldByFloor > 0 {
-		p.wait(AtFloor, "%s cannot drain yet: %d available, and the floor is %d",
-			machines(heldByFloor), spare.available+p.Floor(), p.Floor())
+		besides := ""
+		if spare.cordoned > 0 {
+			besides = fmt.Sprintf(" besides %d that someone else cordoned", spare.cordoned)
+		}
+		p.wait(AtFloor, "%s cannot drain yet: %d available%s, and the floor is %d",
+			machines(heldByFloor), spare.available+p.Floor(), besides, p.Floor())
 	}
 }
 
@@ -222,12 +228,23 @@ type slack struct {
 	replaceable int
 	// repairable also adds the unready keepers that are past joining.
 	repairable int
+	// cordoned are the keepers that were left out for being cordoned.
+	cordoned int
 }
 
 func (p *planner) spare() slack {
-	s := slack{-p.Floor(), -p.Floor(), -p.Floor()}
+	s := slack{available: -p.Floor(), replaceable: -p.Floor(), repairable: -p.Floor()}
+	// A machine or two that someone has cordoned by hand do not hold a rollout up. More than
+	// that, and the workloads would have nowhere to go.
+	tolerated := max(1, p.Replicas/10)
+	replacing := slices.ContainsFunc(p.victims, func(v victim) bool { return v.motive == outdated })
 	for _, m := range p.keepers {
+		if m.Available() && m.Cordoned {
+			tolerated--
+		}
 		switch {
+		case m.Available() && m.Cordoned && tolerated < 0 && replacing:
+			s.cordoned++
 		case m.Available():
 			s.add(1, 1)
 		case m.standing() && !m.Joining:

@@ -85,7 +85,7 @@ func (p *planner) reserve() (left map[string]int, keep int) {
 	}
 	left = map[string]int{}
 	for _, v := range p.victims {
-		if v.motive != outdated || v.Drain == Blocked || v.Deferred {
+		if v.motive != outdated || v.Drain == Blocked || v.Deferred || !slices.Contains(p.Zones, v.Zone) {
 			return nil, 0
 		}
 		left[v.Zone]++
@@ -95,6 +95,13 @@ func (p *planner) reserve() (left map[string]int, keep int) {
 		return nil, 0
 	}
 	return left, keep
+}
+
+// movesWithout reports whether the rollout goes on while the reserve is kept.
+func (p *planner) movesWithout(left map[string]int, keep int) bool {
+	return len(p.Create) > 0 ||
+		slices.ContainsFunc(p.Members, func(m Member) bool { return m.Deleting || m.Joining && m.Outdated == "" }) ||
+		slices.ContainsFunc(p.victims, func(v victim) bool { return v.Drain != NotDraining && left[v.Zone] > keep })
 }
 
 // evenPeak is the peak less the few slots that could overfill a zone.

@@ -51,8 +51,9 @@ type Notes struct {
 	// CheckedSince is since when a canary has passed the caller's check.
 	CheckedSince time.Time
 
-	DrainStarted, DrainStepped time.Time
-	Drain                      cloud.DrainProgress
+	// DrainResumed is the first step of the unbroken run that DrainStepped ends.
+	DrainStarted, DrainResumed, DrainStepped time.Time
+	Drain                                    cloud.DrainProgress
 }
 
 // Deleting reports whether the VM is on its way out.

@@ -73,6 +73,22 @@ func (h History) Then(revision string, after time.Time) History {
 	return longer[max(0, len(longer)-maxEpochs):]
 }
 
+// Pruned drops the epochs that ended by a time and in which none of the instances was
+// created, so that failed attempts do not push out the epoch of those that serve.
+func (h History) Pruned(created []time.Time, endedBy time.Time) History {
+	var kept History
+	for i, e := range h {
+		if i+1 < len(h) && !h[i+1].After.After(endedBy) &&
+			!slices.ContainsFunc(created, func(t time.Time) bool { return t.IsZero() || t.After(e.After) && !t.After(h[i+1].After) }) {
+			continue
+		}
+		if n := len(kept); n == 0 || kept[n-1].Revision != e.Revision || kept[n-1].Adopted != e.Adopted {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
 // At returns the epoch of an instance. It is empty if the time or the history is unknown.
 func (h History) At(created time.Time) Epoch {
 	if created.IsZero() || len(h) == 0 {

@@ -94,6 +94,9 @@ func (r *run) unreliable() {
 func (r *run) calm() {
 	r.sim.ClearFaults()
 	r.crashChance = 0
+	for _, vm := range r.sim.VMs() {
+		_ = r.sim.Outsider().Cordon(vm.UID, false)
+	}
 	for _, s := range r.subjects {
 		s.spec.Paused, s.due = false, r.sim.Now()
 	}
