@@ -133,9 +133,7 @@ func TestScaleSetRequestsAreThoseOfTheGeneratedClients(t *testing.T) {
 	poller, clientErr := sets.BeginDeleteInstances(ctx, group, "web", armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: []*string{new("3"), new("10")}}, nil)
 	w.agree("delete instances", err, clientErr)
 	w.play(answer{body: `{"status":"InProgress"}`})
-	_, err = w.Poll(ctx, op)
-	polled := must(poller.Poll(ctx))
-	w.agree("poll", err, polled.Body.Close())
+	w.agree("poll", errOf(w.Poll(ctx, op)), errOf(poller.Poll(ctx))) //nolint:bodyclose // The poller closes it.
 }
 
 func TestVMRequestsAreThoseOfTheGeneratedClients(t *testing.T) {
