@@ -1,14 +1,19 @@
 package cloud
 
-import "time"
+import (
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+)
 
 // Node is what the workload's control plane knows of a VM.
 type Node struct {
 	Name string
 	// VM is the resource that the Node's provider ID names.
 	VM ID
-	// VMUID is the hardware UUID that the Node reports, if any. On Azure it is the
-	// VM's UID, though a generation 1 VM swaps the bytes of its first three groups.
+	// VMUID is the hardware UUID that the Node reports, if any. Compare it with a VM's
+	// UID by [HardwareKey].
 	VMUID   string
 	Created time.Time
 
@@ -29,6 +34,20 @@ type Node struct {
 	KubeletVersion string
 	// Labels may be shared with a cache. Do not modify them.
 	Labels map[string]string
+}
+
+// HardwareKey is equal for a VM's UID and the UUID that its Node reports. A generation 1 VM
+// reports it with the bytes of the first three groups swapped.
+func HardwareKey(uuid string) string {
+	id, err := hex.DecodeString(strings.ReplaceAll(uuid, "-", ""))
+	if err != nil || len(id) != 16 {
+		return strings.ToLower(uuid)
+	}
+	plain := string(id)
+	slices.Reverse(id[:4])
+	slices.Reverse(id[4:6])
+	slices.Reverse(id[6:8])
+	return hex.EncodeToString([]byte(min(plain, string(id))))
 }
 
 // Marks are hints to the scheduler and the autoscaler during a rollout.

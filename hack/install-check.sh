@@ -15,7 +15,8 @@ export GOFLAGS='-mod=mod -trimpath' GOWORK=off GONOSUMDB=$module GOBIN
 # consumer NAME MODULE@VERSION builds and runs hack/testdata/NAME.
 consumer() {
 	mkdir "$1"
-	cp "$checkout/hack/testdata/$1/main.go" "$1"
+	cp "$checkout/hack/testdata/pooluser/main.go" "$1"
+	cp "$checkout/hack/testdata/$1"/*.go "$1"
 	(cd "$1" && go mod init "example.test/$1" 2>/dev/null && go get "$2" && go run .)
 }
 

@@ -15,12 +15,12 @@ import (
 // What a pool writes on a Node. A later version reads these in mid-rollout, so
 // their spelling must not change.
 const (
-	annotationPool         = "azpool.dev/pool"
-	annotationMarks        = "azpool.dev/marks"
-	annotationDrainStarted = "azpool.dev/drain-started"
+	annotationPool         = "azpool/pool"
+	annotationMarks        = "azpool/marks"
+	annotationDrainStarted = "azpool/drain-started"
 	// annotationUndo lists the shared settings that the pool turned on itself.
-	annotationUndo = "azpool.dev/undo"
-	taintOutdated  = "azpool.dev/outdated"
+	annotationUndo = "azpool/undo"
+	taintOutdated  = "azpool/outdated"
 
 	markOutdated = "outdated"
 	markShielded = "shielded"

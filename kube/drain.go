@@ -16,7 +16,7 @@ import (
 // DoNotDrain is the annotation that vetoes a drain, on a Node or on one of its
 // pods, with any value but "false". The Node is cordoned, and no pod is evicted
 // until the annotation or its pod is gone.
-const DoNotDrain = "azpool.dev/do-not-drain"
+const DoNotDrain = "azpool/do-not-drain"
 
 // maxNamed is how many of a drain's obstacles its message names.
 const maxNamed = 3

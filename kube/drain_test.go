@@ -217,11 +217,11 @@ func TestAVetoEvictsNothing(t *testing.T) {
 		return func(p *corev1.Pod) { p.Annotations = map[string]string{kube.DoNotDrain: value} }
 	}
 	scenario(t, objects(node("a"), pod("cart-1", veto("False")), pod("job-1", veto(""))), func(t *testing.T, r *rig) {
-		r.wantDrain("pod shop/job-1 has the annotation azpool.dev/do-not-drain")
+		r.wantDrain("pod shop/job-1 has the annotation azpool/do-not-drain")
 		r.remove(pod("job-1"))
 		r.edit(func(n *corev1.Node) { n.Annotations[kube.DoNotDrain] = "true" })
 		r.sync()
-		r.wantDrain("node a has the annotation azpool.dev/do-not-drain")
+		r.wantDrain("node a has the annotation azpool/do-not-drain")
 		r.wantRequests("patch Node")
 
 		r.edit(func(n *corev1.Node) { delete(n.Annotations, kube.DoNotDrain) })

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,8 +15,8 @@ import (
 
 // The cache's indexes. Their names keep clear of those that a host registers.
 const (
-	nodeIndex = "azpool.dev/node"
-	podIndex  = "azpool.dev/pod-node"
+	nodeIndex = "azpool/node"
+	podIndex  = "azpool/pod-node"
 )
 
 // A key of the Node index is a resource ID in lower case, or has one of these prefixes.
@@ -71,21 +70,11 @@ func vmKeys(vm cloud.VM) []string {
 	return []string{vm.ID.Key(), hardwareKey(vm.UID)}
 }
 
-// hardwareKey is the same for both byte orders of a UUID, as a generation 1 VM
-// reports its first three groups reversed.
 func hardwareKey(text string) string {
 	if text == "" {
 		return ""
 	}
-	id, err := uuid.Parse(text)
-	if err != nil {
-		return hardwarePrefix + strings.ToLower(text)
-	}
-	swapped := id
-	slices.Reverse(swapped[:4])
-	slices.Reverse(swapped[4:6])
-	slices.Reverse(swapped[6:8])
-	return hardwarePrefix + min(string(id[:]), string(swapped[:]))
+	return hardwarePrefix + cloud.HardwareKey(text)
 }
 
 // nodeView is the cached Nodes, with what this process knows to be newer laid

@@ -22,7 +22,7 @@ func (a agentPool) run(ctx context.Context) {
 		a.failed(ctx, reading, err)
 		return
 	}
-	if !a.observe(ctx, a) {
+	if !a.observe(ctx, a) || !a.inPlace() {
 		return
 	}
 

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -56,7 +55,7 @@ func (p *pass) drain(ctx context.Context, plan rollout.Plan) (drained []victim) 
 			p.did(ctx, Action{VerbDelete, v.Name, v.reason})
 		}
 		// The cordon may take hold even if the call fails.
-		v.vm.DrainStarted, v.Drain = p.now, rollout.Draining
+		v.vm.DrainStarted, v.Drain, p.mem.lastDrain = p.now, rollout.Draining, p.now
 	}
 	if p.goal == toPlan {
 		return nil
@@ -240,66 +239,4 @@ func (p *pass) giveBack(ctx context.Context, victims []victim) (released []victi
 	}
 	p.nodesFailed("release", firstError(errs))
 	return released
-}
-
-// tendNodes removes the Nodes of VMs that are gone and keeps the marks on the others
-// right. It reports whether all was as it should be.
-func (p *pass) tendNodes(ctx context.Context) bool {
-	if p.goal == toPlan {
-		return true
-	}
-	var chores []func() error
-	for _, s := range p.strays {
-		if chore := p.strayChore(ctx, s); chore != nil && len(chores) < maxBatch {
-			chores = append(chores, chore)
-		}
-	}
-
-	marker, marks := p.nodes.(Marker)
-	rolling := p.stage != rollout.Halted && p.goal == toReconcile && p.cfg.Kind != KindAKS &&
-		(p.stage != rollout.Holding || p.count(always) > p.budget.Replicas) && p.count(isDue) > 0
-	for _, m := range p.those(func(m *member) bool { return m.node != nil }) {
-		want := cloud.Marks{Outdated: rolling && isDue(m), Shielded: rolling && m.Outdated == ""}
-		switch {
-		case len(chores) >= maxBatch:
-		case m.inheritedDrain():
-			chores = append(chores, func() error { return p.nodes.Release(ctx, p.cfg.ref, *m.node) })
-		case marks && m.node.Marks != want && m.Drain == rollout.NotDraining:
-			chores = append(chores, func() error { return marker.Mark(ctx, p.cfg.ref, *m.node, want) })
-		}
-	}
-	if len(chores) == 0 {
-		return true
-	}
-
-	p.nodesFailed("update", firstError(p.inParallel(len(chores), false, func(i int) error { return chores[i]() })))
-	p.wait(ReasonCleaningUp, "updating %s", several(len(chores), "Node"))
-	p.soon(time.Second)
-	return false
-}
-
-// strayChore returns what is to be done about a Node that is no member's, if anything.
-func (p *pass) strayChore(ctx context.Context, s stray) func() error {
-	forget := func() error { return p.nodes.Forget(ctx, p.cfg.ref, s.Node) }
-	switch {
-	case s.gone:
-		return forget
-	// A pool of the same name in another group may share the cluster.
-	case !strings.EqualFold(s.VM.Group(), p.group) || !strings.EqualFold(s.VM.Subscription(), p.backend.Subscription()):
-		return nil
-	case p.held(reading):
-		return func() error { return nil }
-	}
-	vm, err := p.getVM(ctx, s.VM)
-	switch {
-	case errors.Is(err, cloud.NotFound):
-		return forget
-	case err != nil:
-		p.failed(ctx, reading, err)
-	case p.holds(vm):
-		p.mem.roster.Read(vm, p.now)
-	default:
-		return func() error { return p.nodes.Release(ctx, p.cfg.ref, s.Node) }
-	}
-	return func() error { return nil }
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/rollout"
@@ -46,8 +44,9 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 	for _, m := range machines {
 		vms = append(vms, m.VM)
 	}
-	p.mem.scratch = append(vms, p.mem.departed...)
-	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, p.mem.scratch)
+	vms = append(vms, p.mem.departed...)
+	p.mem.scratch = vms
+	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, vms)
 	if err != nil {
 		p.observed = false
 		p.wait(ReasonNodesUnreachable, "cannot see the Nodes: %v", err)
@@ -56,6 +55,11 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 	}
 
 	p.strays, p.byName = nil, nil
+	// hasNode says, for each departed VM, whether a Node is left.
+	hasNode := make(map[string]bool, len(p.mem.departed))
+	for _, vm := range p.mem.departed {
+		hasNode[vm.ID.Key()] = false
+	}
 	joined := make(map[*inventory.Machine]*cloud.Node, len(nodes))
 	for i := range nodes {
 		node := &nodes[i]
@@ -63,7 +67,10 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 		switch m := p.mem.roster.Find(node.VM); {
 		case m == nil && node.FromVM:
 		case m == nil:
-			gone := slices.ContainsFunc(p.mem.departed, func(vm cloud.VM) bool { return vm.ID.Equal(node.VM) })
+			_, gone := hasNode[node.VM.Key()]
+			if gone {
+				hasNode[node.VM.Key()] = true
+			}
 			p.strays = append(p.strays, stray{*node, gone})
 		case !p.isPredecessor(node, m):
 			if other := joined[m]; other == nil || node.Created.After(other.Created) {
@@ -75,9 +82,7 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 			p.strays = append(p.strays, stray{*node, true})
 		}
 	}
-	p.mem.departed = slices.DeleteFunc(p.mem.departed, func(vm cloud.VM) bool {
-		return !slices.ContainsFunc(p.strays, func(s stray) bool { return s.VM.Equal(vm.ID) })
-	})
+	p.mem.departed = slices.DeleteFunc(p.mem.departed, func(vm cloud.VM) bool { return !hasNode[vm.ID.Key()] })
 
 	target := rollout.Target{Revision: p.target.Revision, Image: p.target.Template.Image}
 	target.Sizes = append([]string{p.target.Template.Size}, p.target.Template.FallbackSizes...)
@@ -111,23 +116,12 @@ func (p *pass) isPredecessor(node *cloud.Node, m *inventory.Machine) bool {
 	if m.UID == "" {
 		born = m.Born()
 	}
-	if node.Created.IsZero() || !node.Created.Before(born.Add(-clockSlack)) || sameHardware(node.VMUID, m.UID) {
+	if node.Created.IsZero() || !node.Created.Before(born.Add(-clockSlack)) ||
+		node.VMUID != "" && cloud.HardwareKey(node.VMUID) == cloud.HardwareKey(m.UID) {
 		return false
 	}
 	// A Node whose kubelet is gone does not stay Ready, so this one has been taken over.
 	return node.VMUID != "" || !node.Ready && !m.EverReady || p.now.Sub(born) < 3*time.Minute
-}
-
-func sameHardware(nodeUID, vmUID string) bool {
-	a, errA := uuid.Parse(nodeUID)
-	b, errB := uuid.Parse(vmUID)
-	if errA != nil || errB != nil || a == b {
-		return nodeUID != "" && (errA == nil && a == b || strings.EqualFold(nodeUID, vmUID))
-	}
-	slices.Reverse(a[0:4])
-	slices.Reverse(a[4:6])
-	slices.Reverse(a[6:8])
-	return a == b
 }
 
 // assess works out a member's health and how far its drain has come.

@@ -18,6 +18,8 @@ type memory struct {
 	whole bool
 
 	firstPass, lastPass time.Time
+	// statusLost says that a pass came without a memo, and no trial has been picked up since.
+	statusLost bool
 	// leaving is the memo's Leaving, for a caller that does not store Status while it deletes.
 	leaving time.Time
 	// passes numbers the passes, to tell what the current one has read.
@@ -31,6 +33,8 @@ type memory struct {
 	departed []cloud.VM
 	// scratch is the argument of Nodes.Observe, kept for its memory.
 	scratch []cloud.VM
+	// lastDrain is when a drain last began.
+	lastDrain time.Time
 	// lastGone is when a VM last went, which frees quota.
 	lastGone time.Time
 	// scaledIn counts old machines that an outside scaler removed since ledger was written.

@@ -133,6 +133,7 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 		p.reject(err)
 		return
 	}
+	p.mem.statusLost = p.mem.statusLost || p.memo.Home == ""
 	p.memo.Home, p.group, p.target = p.cfg.home(), p.cfg.ResourceGroup, &p.cfg.wanted
 	if p.leaving() {
 		p.mem.leaving = cmp.Or(p.mem.leaving, p.memo.Leaving, p.now.UTC())

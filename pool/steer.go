@@ -126,11 +126,26 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 		}
 		scaled = false
 	}
-	if !scaled && !p.mem.fromVM && p.target.Template.Spot == nil || p.now.Sub(r.listedAt()) <= 5*time.Second {
-		return true
+	spot := p.target.Template.Spot != nil
+	var err error
+	switch available := p.those(func(m *member) bool { return m.Available() }); {
+	case spot && p.goal == toReconcile && len(available) <= maxBatch && p.now.Sub(p.mem.lastDrain) > p.cfg.drainTimeout:
+		// The first drain can follow an eviction more closely than a list does.
+		ids := make([]cloud.ID, len(available))
+		for i, m := range available {
+			ids[i] = m.vm.ID
+		}
+		if p.held(reading) {
+			return false
+		}
+		err = p.probe(ctx, ids)
+	case (scaled || spot || p.mem.fromVM) && p.now.Sub(r.listedAt()) > 5*time.Second:
+		err = p.relist(ctx, r)
 	}
-	if err := p.relist(ctx, r); err != nil {
+	if err != nil {
 		p.failed(ctx, reading, err)
+		// A list will do next time, or a pool whose reads often fail would never begin.
+		p.mem.lastDrain = p.now
 		return false
 	}
 	if p.cfg.ExternalScaling && p.mem.roster.Arrivals() > known {
@@ -222,4 +237,3 @@ func (p *pass) mindWindows() {
 	p.wait(ReasonWindowClosed, "the next maintenance window opens at %s", opens.Format(time.RFC3339))
 	p.dueAt(opens)
 }
-

@@ -41,7 +41,8 @@ func (p *pass) onTrial(m *member) bool {
 
 // openTrial starts a trial when machines become outdated, or picks one up after Status was lost.
 func (p *pass) openTrial(old []*member) {
-	t, lost := &p.memo.Trial, p.prior.Memo == ""
+	t, lost := &p.memo.Trial, p.mem.statusLost
+	p.mem.statusLost = false
 	if t.Key == "" && len(old) > 0 {
 		*t, p.memo.Unbalanced = trial{Key: p.cfg.trialKey}, ""
 		for _, m := range old {
@@ -180,7 +181,7 @@ func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure str
 	case refusal != nil:
 		p.wait(ReasonCanary, "%v", refusal)
 	case len(ready) < canaries:
-		p.wait(ReasonCanary, "%d of %d canaries are Ready", len(ready), canaries)
+		p.wait(ReasonJoining, "%d of %d canaries are Ready", len(ready), canaries)
 		return false, ""
 	case p.dueAt(ends):
 		return true, ""

@@ -244,13 +244,14 @@ func (s Spec) checkExisting(f *faults) {
 	}
 	for i, id := range ids {
 		field := fmt.Sprintf("existing.ids[%d]", i)
-		if _, err := cloud.ParseID(string(id)); err != nil {
+		switch _, err := cloud.ParseID(string(id)); {
+		case err != nil:
 			f.add(field, "%v", err)
-		} else if allowed != nil && !slices.ContainsFunc(allowed, id.Is) {
+		case allowed != nil && !slices.ContainsFunc(allowed, id.Is):
 			f.add(field, "is a %s, and a %s pool takes a %s", id.Type(), s.Kind, allowed[0])
-		} else if !strings.EqualFold(id.Group(), s.ResourceGroup) {
+		case !strings.EqualFold(id.Group(), s.ResourceGroup):
 			f.add(field, "is in the group %s, not %s", id.Group(), s.ResourceGroup)
-		} else if s.AKS != nil && (!strings.EqualFold(id.Name(), s.Name) || !strings.EqualFold(id.Parent().Name(), s.AKS.Cluster)) {
+		case s.AKS != nil && (!strings.EqualFold(id.Name(), s.Name) || !strings.EqualFold(id.Parent().Name(), s.AKS.Cluster)):
 			f.add(field, "is not the pool %s of the cluster %s", s.Name, s.AKS.Cluster)
 		}
 	}

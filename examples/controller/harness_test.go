@@ -60,7 +60,7 @@ func (m onControlPlane) Run() (status int) {
 			status = 1
 		}
 	}
-	plane, err := kubetest.Start("config/example.azpool.dev_nodepools.yaml")
+	plane, err := kubetest.Start("config/azpool.example.com_nodepools.yaml")
 	if err != nil {
 		fail(err)
 		return status

@@ -15,7 +15,7 @@ import (
 	"github.com/azpool/azpool/pool"
 )
 
-const finalizer = "example.azpool.dev/delete-pool"
+const finalizer = "azpool.example.com/delete-pool"
 
 type reconciler struct {
 	client    client.Client

@@ -35,8 +35,8 @@ import (
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list;watch
 
 // What the controller needs.
-// +kubebuilder:rbac:groups=example.azpool.dev,resources=nodepools,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=example.azpool.dev,resources=nodepools/status,verbs=patch
+// +kubebuilder:rbac:groups=azpool.example.com,resources=nodepools,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=azpool.example.com,resources=nodepools/status,verbs=patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups="",namespace=azpool-system,resources=secrets,verbs=list;watch
 // +kubebuilder:rbac:groups="",namespace=azpool-system,resources=events,verbs=create;patch

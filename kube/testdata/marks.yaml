@@ -1,27 +1,27 @@
 --- # shielded
 annotations:
-  azpool.dev/marks: shielded
-  azpool.dev/pool: prod/web
-  azpool.dev/undo: scale-down
+  azpool/marks: shielded
+  azpool/pool: prod/web
+  azpool/undo: scale-down
   cluster-autoscaler.kubernetes.io/scale-down-disabled: "true"
 --- # outdated
 annotations:
-  azpool.dev/marks: outdated
-  azpool.dev/pool: prod/web
+  azpool/marks: outdated
+  azpool/pool: prod/web
 taints:
 - effect: PreferNoSchedule
-  key: azpool.dev/outdated
+  key: azpool/outdated
 --- # outdated and draining
 annotations:
-  azpool.dev/drain-started: "2000-01-01T00:00:00Z"
-  azpool.dev/marks: outdated
-  azpool.dev/pool: prod/web
-  azpool.dev/undo: cordon,load-balancers
+  azpool/drain-started: "2000-01-01T00:00:00Z"
+  azpool/marks: outdated
+  azpool/pool: prod/web
+  azpool/undo: cordon,load-balancers
 labels:
   node.kubernetes.io/exclude-from-external-load-balancers: "true"
 taints:
 - effect: PreferNoSchedule
-  key: azpool.dev/outdated
+  key: azpool/outdated
 unschedulable: true
 --- # released
 {}

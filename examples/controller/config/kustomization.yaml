@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - example.azpool.dev_nodepools.yaml
+  - azpool.example.com_nodepools.yaml
   - account.yaml
   - role.yaml
   - deployment.yaml

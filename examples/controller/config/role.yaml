@@ -49,7 +49,7 @@ rules:
   - create
   - patch
 - apiGroups:
-  - example.azpool.dev
+  - azpool.example.com
   resources:
   - nodepools
   verbs:
@@ -58,7 +58,7 @@ rules:
   - patch
   - watch
 - apiGroups:
-  - example.azpool.dev
+  - azpool.example.com
   resources:
   - nodepools/status
   verbs:

@@ -9,7 +9,7 @@ stringData:
     runcmd:
       - kubeadm join 10.0.0.4:6443 --token JOIN-TOKEN --discovery-token-ca-cert-hash CA-HASH
 ---
-apiVersion: example.azpool.dev/v1alpha1
+apiVersion: azpool.example.com/v1alpha1
 kind: NodePool
 metadata:
   name: workers

@@ -1,7 +1,7 @@
 // Package v1alpha1 is the NodePool API of the example controller.
 //
 // +kubebuilder:object:generate=true
-// +groupName=example.azpool.dev
+// +groupName=azpool.example.com
 package v1alpha1
 
 import (
@@ -15,7 +15,7 @@ import (
 
 // AddToScheme registers the types of this package.
 func AddToScheme(scheme *runtime.Scheme) error {
-	version := schema.GroupVersion{Group: "example.azpool.dev", Version: "v1alpha1"}
+	version := schema.GroupVersion{Group: "azpool.example.com", Version: "v1alpha1"}
 	scheme.AddKnownTypes(version, &NodePool{}, &NodePoolList{})
 	metav1.AddToGroupVersion(scheme, version)
 	return nil

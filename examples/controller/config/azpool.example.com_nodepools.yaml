@@ -4,9 +4,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
-  name: nodepools.example.azpool.dev
+  name: nodepools.azpool.example.com
 spec:
-  group: example.azpool.dev
+  group: azpool.example.com
   names:
     kind: NodePool
     listKind: NodePoolList
