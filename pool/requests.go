@@ -66,7 +66,7 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 	switch e.Kind {
 	case cloud.Throttled:
 		// A list of many pages needs more room than Retry-After promises.
-		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, delay)
+		wait.Reason, delay = ReasonThrottled, max(e.RetryAfter, time.Second<<min(h.failures, 8))
 		switch e.Code {
 		case cloud.CodePaced:
 			wait, delay = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}, max(e.RetryAfter, time.Second)

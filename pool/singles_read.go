@@ -112,20 +112,20 @@ func (s singles) nextCheck(m *inventory.Machine) time.Time {
 	return latest(m.DeletingSince.Add(first), m.ReadAt.Add(min(max(10*time.Second, m.ReadAt.Sub(m.DeletingSince)/4), time.Minute)))
 }
 
-// typicalDelete is how long three in four deletes of a running VM take, by the recordings.
-const typicalDelete = 48 * time.Second
+// typicalDelete is how long four in five deletes of a running VM take, by the recordings.
+const typicalDelete = 50 * time.Second
 
 func deletesQuickly(m *inventory.Machine) bool {
 	return m.Power == cloud.PowerDeallocated || m.FailureCode != ""
 }
 
-// timeDeletes steers the first check toward the time by which three in four deletes have ended.
+// timeDeletes steers the first check toward the time by which four in five deletes have ended.
 func (s singles) timeDeletes(checked []*inventory.Machine) {
 	mem := &s.mem.vms
 	for _, m := range checked {
 		estimate := cmp.Or(mem.deleteTime, typicalDelete)
 		if s.mem.roster.Find(m.ID) == m {
-			mem.deleteTime = min(estimate+estimate*3/100, 2*time.Minute)
+			mem.deleteTime = min(estimate+estimate*4/100, 2*time.Minute)
 		} else {
 			mem.deleteTime = max(estimate-estimate/100, 10*time.Second)
 		}

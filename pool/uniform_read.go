@@ -172,7 +172,7 @@ func (u uniform) followDeletes(ctx context.Context, set *scaleSet) error {
 			}
 		}
 		if u.mem.roster.Find(m.ID) == m && m.Deleting() {
-			set.checkAt = u.now.Add(min(max(3*time.Second, u.now.Sub(m.DeletingSince)/20), time.Minute))
+			set.checkAt = u.now.Add(min(max(4*time.Second, u.now.Sub(m.DeletingSince)/20), time.Minute))
 			u.dueAt(set.checkAt)
 			break
 		}

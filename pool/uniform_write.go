@@ -164,7 +164,7 @@ func (u uniform) deleteInstances(ctx context.Context, set *scaleSet, batch []vic
 	}
 
 	// The slowest of several deletes ends later than the usual one.
-	set.checkAt = u.now.Add([]time.Duration{4, 36, 42, 48}[min(running, 3)] * time.Second)
+	set.checkAt = u.now.Add([]time.Duration{4, 38, 44, 48}[min(running, 3)] * time.Second)
 	set.Provisioning, set.ours, set.deleted = cloud.Updating, true, true
 	if set.busySince = u.now; !set.listAt.IsZero() && running > 0 {
 		set.listAt = set.checkAt
