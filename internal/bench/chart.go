@@ -29,7 +29,7 @@ var drawn = []series{
 type canvas struct{ strings.Builder }
 
 func (c *canvas) text(x, y float64, attributes, text string) {
-	fmt.Fprintf(c, `<text x="%.1f" y="%.1f" %s>%s</text>`+"\n", x, y, attributes, text)
+	fmt.Fprintf(&c.Builder, `<text x="%.1f" y="%.1f" %s>%s</text>`+"\n", x, y, attributes, text)
 }
 
 func (c *canvas) line(colour, dash string, width float64, points ...[2]float64) {
@@ -37,7 +37,7 @@ func (c *canvas) line(colour, dash string, width float64, points ...[2]float64) 
 	for i, p := range points {
 		pairs[i] = fmt.Sprintf("%.1f,%.1f", p[0], p[1])
 	}
-	fmt.Fprintf(c, `<polyline points="%s" fill="none" stroke="%s" stroke-dasharray="%s" stroke-width="%g"/>`+"\n", strings.Join(pairs, " "), colour, dash, width)
+	fmt.Fprintf(&c.Builder, `<polyline points="%s" fill="none" stroke="%s" stroke-dasharray="%s" stroke-width="%g"/>`+"\n", strings.Join(pairs, " "), colour, dash, width)
 }
 
 // chart draws time and requests against pool size at equal surge, a column for each kind.
@@ -52,7 +52,7 @@ func (m matrix) chart() string {
 	}
 
 	var c canvas
-	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#24292f" role="img">
+	fmt.Fprintf(&c.Builder, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#24292f" role="img">
 <title>%s</title>
 <rect width="100%%" height="100%%" fill="#fff"/>
 `, margin+len(columns)*columnStep-25, firstRow+2*rowStep-30, title)
@@ -106,7 +106,7 @@ func (c *canvas) panel(left, y, top, step float64, rows matrix, of func(row, sch
 		points := make([][2]float64, len(rows))
 		for i, r := range rows {
 			points[i] = [2]float64{across(i), height(of(r, s.scheduler))}
-			fmt.Fprintf(c, `<circle cx="%.1f" cy="%.1f" r="2.5" fill="%s"/>`+"\n", points[i][0], points[i][1], s.colour)
+			fmt.Fprintf(&c.Builder, `<circle cx="%.1f" cy="%.1f" r="2.5" fill="%s"/>`+"\n", points[i][0], points[i][1], s.colour)
 		}
 		c.line(s.colour, s.dash, 2, points...)
 	}

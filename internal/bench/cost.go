@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -75,8 +76,8 @@ func (r replay) Do(req *http.Request) (*http.Response, error) {
 		if err != nil || resp.StatusCode != http.StatusOK {
 			return resp, err
 		}
-		defer resp.Body.Close()
-		if body, err = io.ReadAll(resp.Body); err != nil {
+		body, err = io.ReadAll(resp.Body)
+		if err := errors.Join(err, resp.Body.Close()); err != nil {
 			return nil, err
 		}
 		r.bodies[req.URL.RequestURI()] = body

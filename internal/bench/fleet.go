@@ -82,7 +82,9 @@ func (g *gauge) left() map[string]float64 {
 type fleet struct {
 	requests, throttled      int
 	fastest, median, slowest time.Duration
-	left                     map[string]float64
+	// lastStart is the longest that a pool waited for its first new VM.
+	lastStart time.Duration
+	left      map[string]float64
 }
 
 func runFleet(ctx context.Context, kind pool.Kind, pools, nodes int) (fleet, error) {
@@ -100,12 +102,19 @@ func runFleet(ctx context.Context, kind pool.Kind, pools, nodes int) (fleet, err
 	if err != nil {
 		return fleet{}, err
 	}
-	took := map[cloud.PoolRef]time.Duration{}
+	took, began := map[cloud.PoolRef]time.Duration{}, map[cloud.PoolRef]time.Duration{}
 	for _, vm := range s.sim.AllVMs() {
 		took[vm.Pool] = max(took[vm.Pool], vm.GoneAt.Sub(start))
+		if _, seen := began[vm.Pool]; !seen && !vm.CreatedAt.Before(start) {
+			began[vm.Pool] = vm.CreatedAt.Sub(start)
+		}
 	}
 	times := slices.Sorted(maps.Values(took))
-	return fleet{len(requests), s.sim.Counts().Throttled - before.Throttled, times[0], times[pools/2], times[pools-1], g.left()}, nil
+	return fleet{
+		requests: len(requests), throttled: s.sim.Counts().Throttled - before.Throttled,
+		fastest: times[0], median: times[pools/2], slowest: times[pools-1],
+		lastStart: slices.Max(slices.Collect(maps.Values(began))), left: g.left(),
+	}, nil
 }
 
 func measureFleet(ctx context.Context, c config, r *report) error {
@@ -119,7 +128,7 @@ func measureFleet(ctx context.Context, c config, r *report) error {
 	}
 	t := table{
 		title: "100 pools of 100 rolling at once",
-		head:  []string{"Kind", "Requests", "429s", "Fastest", "Median", "Slowest", "Least left in each subscription bucket"},
+		head:  []string{"Kind", "Requests", "429s", "Fastest", "Median", "Slowest", "Last to start", "Least left in each subscription bucket"},
 	}
 	for i, f := range fleets {
 		buckets := slices.Sorted(maps.Keys(f.left))
@@ -132,7 +141,7 @@ func measureFleet(ctx context.Context, c config, r *report) error {
 		r.goal(fmt.Sprintf("100 pools rolling: 429s; slowest over median; emptiest bucket, %s", c.kinds[i]),
 			fmt.Sprintf("0; ≤ %.0f; ≥ %.0f%%", mostOverMedian, 100*leastLeft), fmt.Sprintf("%d; %.2f; %s", f.throttled, spread, shares[0]),
 			f.throttled == 0 && spread <= mostOverMedian && f.left[buckets[0]] >= leastLeft)
-		t.add(c.kinds[i], f.requests, f.throttled, minutes(f.fastest), minutes(f.median), minutes(f.slowest), strings.Join(shares, ", "))
+		t.add(c.kinds[i], f.requests, f.throttled, minutes(f.fastest), minutes(f.median), minutes(f.slowest), minutes(f.lastStart), strings.Join(shares, ", "))
 	}
 	r.tables = append(r.tables, t)
 	return nil

@@ -75,11 +75,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		return err
 	}
 	if c.profile != "" {
-		file, err := os.Create(c.profile)
-		if err != nil {
+		var file *os.File
+		if file, err = os.Create(c.profile); err != nil {
 			return err
 		}
-		defer file.Close()
+		defer func() { err = errors.Join(err, file.Close()) }()
 		if err := pprof.StartCPUProfile(file); err != nil {
 			return err
 		}
@@ -92,10 +92,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		if failure := p.measure(ctx, c, &r); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", p.name, failure))
 		}
-		fmt.Fprintf(stderr, "%s took %v of CPU\n", p.name, (cpuTime() - before).Round(100*time.Millisecond))
+		_, _ = fmt.Fprintf(stderr, "%s took %v of CPU\n", p.name, (cpuTime() - before).Round(100*time.Millisecond))
 	}
-	fmt.Fprint(stdout, r.String())
-	if c.write && err == nil {
+	_, printErr := fmt.Fprint(stdout, r.String())
+	if err = errors.Join(err, printErr); c.write && err == nil {
 		return publish(&r, args)
 	}
 	return err

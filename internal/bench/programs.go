@@ -16,12 +16,12 @@ import (
 type program string
 
 // withProgram builds one by a go command that takes -o, and removes it after use.
-func withProgram(ctx context.Context, use func(program) error, verb string, args ...string) error {
+func withProgram(ctx context.Context, use func(program) error, verb string, args ...string) (err error) {
 	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	path := filepath.Join(dir, "program.exe")
 	if _, _, err := program("go").run(ctx, append([]string{verb, "-o", path}, args...)...); err != nil {
 		return err
