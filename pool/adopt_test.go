@@ -14,6 +14,7 @@ import (
 )
 
 func TestObservingWritesNothing(t *testing.T) {
+	t.Parallel()
 	eachEstate(t, func(t *testing.T, r inherited) {
 		r.Converge()
 		alike(r.Rig, "counts", pool.Counts{Desired: 3, Total: 3, Ready: 3, Updated: 3}, *r.Status.Counts)
@@ -34,6 +35,7 @@ func TestObservingWritesNothing(t *testing.T) {
 }
 
 func TestObservingOurOwnPoolWritesNothing(t *testing.T) {
+	t.Parallel()
 	pooltest.Each(t, []pool.Kind{pool.KindUniform, pool.KindFlexible, pool.KindAKS}, 2, func(t *testing.T, r *pooltest.Rig) {
 		r.Converge()
 		imported, err := r.Manager.Import(t.Context(), r.Status.Resource)
@@ -55,6 +57,7 @@ func TestObservingOurOwnPoolWritesNothing(t *testing.T) {
 }
 
 func TestAnAdoptedPoolRollsAndLeaksNothing(t *testing.T) {
+	t.Parallel()
 	volume := estateID(cloud.TypeDisk, "pvc-0001")
 	for _, e := range estates {
 		for _, wire := range []bool{false, true} {
@@ -98,6 +101,7 @@ func TestAnAdoptedPoolRollsAndLeaksNothing(t *testing.T) {
 }
 
 func TestAnAdoptedPoolIsDeletedWithoutARollout(t *testing.T) {
+	t.Parallel()
 	eachEstate(t, func(t *testing.T, r inherited) {
 		r.adopt()
 		r.Crash()
@@ -107,6 +111,7 @@ func TestAnAdoptedPoolIsDeletedWithoutARollout(t *testing.T) {
 }
 
 func TestAdoptionSurvivesACrashAtEachRequest(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"Giant Swarm", "Gardener VMO", "OpenShift"} {
 		t.Run(name, func(t *testing.T) {
 			clean := estateNamed(name).load(t, nil)
@@ -129,6 +134,7 @@ func TestAdoptionSurvivesACrashAtEachRequest(t *testing.T) {
 }
 
 func TestAdoptionIsRefusedWithTheReason(t *testing.T) {
+	t.Parallel()
 	property := func(key string, value any) func(armDoc) {
 		return func(doc armDoc) {
 			if doc["id"].(cloud.ID).Is(cloud.TypeScaleSet) {
@@ -189,6 +195,7 @@ func TestAdoptionIsRefusedWithTheReason(t *testing.T) {
 }
 
 func TestAnUnreadyMachineIsAdoptedIfProtected(t *testing.T) {
+	t.Parallel()
 	r := estateNamed("kOps").load(t, nil)
 	r.Sim.Inject(fake.Unready(r.original[0], 0))
 	r.Spec.Existing.Adopt, r.Spec.Protect = true, r.original[:1]
@@ -198,6 +205,7 @@ func TestAnUnreadyMachineIsAdoptedIfProtected(t *testing.T) {
 }
 
 func TestAnAvailabilitySetThatIsNotOnlyThePoolsSurvives(t *testing.T) {
+	t.Parallel()
 	set := estateID(cloud.TypeAvailabilitySet, "prod_md-0-as")
 	for name, edit := range map[string]func(r *inherited){
 		"the caller's": func(r *inherited) { r.Spec.Template.AvailabilitySetID = set },
@@ -216,6 +224,7 @@ func TestAnAvailabilitySetThatIsNotOnlyThePoolsSurvives(t *testing.T) {
 }
 
 func TestAdoptionWritesNewBootstrapDataAndReplacesNoNode(t *testing.T) {
+	t.Parallel()
 	r := estateNamed("kOps").load(t, nil)
 	r.Spec.Template.CustomData, r.Spec.Template.BootstrapRevision = "fresh token", "1"
 	r.adopt()
@@ -243,6 +252,7 @@ func inheritedAgentPool(t *testing.T) inherited {
 }
 
 func TestAnAgentPoolIsObservedAdoptedAndReleased(t *testing.T) {
+	t.Parallel()
 	r := inheritedAgentPool(t)
 	r.Converge()
 	alike(r.Rig, "counts", pool.Counts{Desired: 3, Total: 3, Ready: 3, Updated: 3}, *r.Status.Counts)
@@ -272,6 +282,7 @@ func TestAnAgentPoolIsObservedAdoptedAndReleased(t *testing.T) {
 }
 
 func TestAdoptingAnAgentPoolIsRefusedWithTheReason(t *testing.T) {
+	t.Parallel()
 	for reason, edit := range map[string]func(r inherited){
 		"adopt it or choose another name": func(r inherited) { r.Spec.Existing = nil },
 		"aks.kubernetesVersion is":        func(r inherited) { r.Spec.AKS.KubernetesVersion = "1.33" },
@@ -299,6 +310,7 @@ func TestAdoptingAnAgentPoolIsRefusedWithTheReason(t *testing.T) {
 }
 
 func TestAPausedSpecWithAWrongIDMakesNoPool(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"kOps", "OpenShift"} {
 		r := estateNamed(name).load(t, nil)
 		r.Spec.Existing, r.Spec.Paused = &pool.Existing{IDs: []cloud.ID{r.Spec.Existing.IDs[0] + "x"}, Adopt: true}, true
@@ -311,6 +323,7 @@ func TestAPausedSpecWithAWrongIDMakesNoPool(t *testing.T) {
 }
 
 func TestAdoptedMachinesScaleToZeroAndBack(t *testing.T) {
+	t.Parallel()
 	r := estateNamed("OpenShift").load(t, nil)
 	r.adopt()
 	*r.Spec.Replicas = 0

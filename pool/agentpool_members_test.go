@@ -14,6 +14,7 @@ import (
 )
 
 func TestAgentPoolProviderIDsLowerOnlyTheGroup(t *testing.T) {
+	t.Parallel()
 	for _, group := range []string{"Group", "My-Prod"} {
 		spec := pooltest.Spec(pool.KindAKS, 1)
 		spec.ResourceGroup = group
@@ -30,6 +31,7 @@ func TestAgentPoolProviderIDsLowerOnlyTheGroup(t *testing.T) {
 }
 
 func TestAgentPoolMembersAreThoseOfEverySetWithItsTag(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 0, fake.Switches{})
 	r.Spec.Replicas, r.Spec.ExternalScaling = nil, true
 	r.Converge()
@@ -57,6 +59,7 @@ func TestAgentPoolMembersAreThoseOfEverySetWithItsTag(t *testing.T) {
 }
 
 func TestAgentPoolOnPlainVMs(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 3, fake.Switches{})
 	aksOutsiderPuts(r, nil, cloud.AgentPool{
 		ID: aksID(r), Count: new(3), Zones: r.Spec.Zones, Template: r.Spec.Template, Settings: r.Spec.AKS.AgentPoolSettings, SingleVMs: true,
@@ -76,6 +79,7 @@ func TestAgentPoolOnPlainVMs(t *testing.T) {
 }
 
 func TestAgentPoolWaitsForItsScaleSetToBeListed(t *testing.T) {
+	t.Parallel()
 	quick := fake.Distribution{Median: time.Second}
 	r := pooltest.New(t, pooltest.Spec(pool.KindAKS, 3), &fake.Options{Durations: fake.Durations{Create: quick, Join: quick}})
 	r.Spec.AKS.Autoscaling = &cloud.Autoscaling{Min: 1, Max: 5}
@@ -92,6 +96,7 @@ func TestAgentPoolWaitsForItsScaleSetToBeListed(t *testing.T) {
 }
 
 func TestAgentPoolMembersStayFreshAndSortedDuringALongUpgrade(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*pool.AKS){
 		"version":    func(a *pool.AKS) { a.KubernetesVersion = "1.33" },
 		"node image": func(a *pool.AKS) { a.NodeImageUpgrade = "now" },
@@ -129,6 +134,7 @@ func TestAgentPoolMembersStayFreshAndSortedDuringALongUpgrade(t *testing.T) {
 }
 
 func TestAgentPoolCountsOnlyNodesThatServe(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 3)
 	before := r.Sim.Counts()
 	r.Sim.Inject(fake.Unready(r.VMs()[0].Name, 0))
@@ -140,6 +146,7 @@ func TestAgentPoolCountsOnlyNodesThatServe(t *testing.T) {
 }
 
 func TestAgentPoolWithFieldsMissingIsNeverShrunk(t *testing.T) {
+	t.Parallel()
 	for name, strip := range map[string]func(*cloud.AgentPool){
 		"count":   func(p *cloud.AgentPool) { p.Count = nil },
 		"state":   func(p *cloud.AgentPool) { p.Provisioning = "" },
@@ -162,6 +169,7 @@ func TestAgentPoolWithFieldsMissingIsNeverShrunk(t *testing.T) {
 }
 
 func TestAgentPoolIgnoresMachinesParkedByScaleDownMode(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 3)
 	parked, spy := r.VMs()[2], spyOnAKS(r)
 	spy.pool = func(p *cloud.AgentPool) { p.Count, p.Unmodeled = new(2), []string{"properties.scaleDownMode"} }
@@ -177,6 +185,7 @@ func TestAgentPoolIgnoresMachinesParkedByScaleDownMode(t *testing.T) {
 }
 
 func TestAgentPoolRemovesNamedMachinesDrained(t *testing.T) {
+	t.Parallel()
 	for _, keepsCount := range []bool{false, true} {
 		for _, replicas := range []int32{5, 4, 2, 7} {
 			for _, crashes := range []bool{false, true} {
@@ -210,6 +219,7 @@ func TestAgentPoolRemovesNamedMachinesDrained(t *testing.T) {
 }
 
 func TestAgentPoolGivesBackAMachineThatIsNoLongerNamed(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 3)
 	before := uidsOf(r)
 	r.Sim.Inject(fake.StuckDrainOf(before[0]))
@@ -222,6 +232,7 @@ func TestAgentPoolGivesBackAMachineThatIsNoLongerNamed(t *testing.T) {
 }
 
 func TestAgentPoolKeepsWhatAnOutsideScalerAdded(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*pool.Spec){
 		"labels":      func(s *pool.Spec) { s.AKS.Labels = map[string]string{"a": "b"} },
 		"version":     func(s *pool.Spec) { s.AKS.KubernetesVersion = "1.33" },
@@ -245,6 +256,7 @@ func TestAgentPoolKeepsWhatAnOutsideScalerAdded(t *testing.T) {
 }
 
 func TestManagedAutoscalingOnAndOff(t *testing.T) {
+	t.Parallel()
 	aksOnBothBackends(t, 3, func(t *testing.T, r *pooltest.Rig) {
 		r.Converge()
 		r.Spec.Replicas, r.Spec.AKS.Autoscaling = nil, &cloud.Autoscaling{Min: 2, Max: 9}

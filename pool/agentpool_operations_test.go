@@ -14,6 +14,7 @@ import (
 )
 
 func TestAnAutomaticPatchIsNotDrift(t *testing.T) {
+	t.Parallel()
 	aksOnBothBackends(t, 3, func(t *testing.T, r *pooltest.Rig) {
 		r.Spec.AKS.KubernetesVersion = "1.33"
 		r.Converge()
@@ -32,6 +33,7 @@ func TestAnAutomaticPatchIsNotDrift(t *testing.T) {
 }
 
 func TestAVersionAheadOfTheControlPlaneWaitsForIt(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 2)
 	r.Spec.AKS.KubernetesVersion = "1.34"
 	mentions(r, r.Stall(pool.ReasonRefused), "control plane")
@@ -41,6 +43,7 @@ func TestAVersionAheadOfTheControlPlaneWaitsForIt(t *testing.T) {
 }
 
 func TestAbortStopsAnUpgradeUntilUnset(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*pool.AKS){
 		"version":    func(a *pool.AKS) { a.KubernetesVersion = "1.33" },
 		"node image": func(a *pool.AKS) { a.NodeImageUpgrade = "now" },
@@ -70,6 +73,7 @@ func TestAbortStopsAnUpgradeUntilUnset(t *testing.T) {
 }
 
 func TestAbortAndPauseStartNothing(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 2, fake.Switches{})
 	r.Spec.AKS.Abort = true
 	r.Stall(pool.ReasonAborted)
@@ -89,6 +93,7 @@ func TestAbortAndPauseStartNothing(t *testing.T) {
 }
 
 func TestFailedAgentPoolOperationsBackOffAndResume(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		fault  fake.Fault
 		edit   func(*pool.Spec)
@@ -121,6 +126,7 @@ func TestFailedAgentPoolOperationsBackOffAndResume(t *testing.T) {
 }
 
 func TestAFailingUpgradeDoesNotRaiseAnOutsideScalersCount(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 3, fake.Switches{})
 	r.Spec.ExternalScaling = true
 	r.Converge()
@@ -133,6 +139,7 @@ func TestAFailingUpgradeDoesNotRaiseAnOutsideScalersCount(t *testing.T) {
 }
 
 func TestAFailedAgentPoolIsDeletedAtOnce(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 3, fake.Switches{})
 	r.Sim.Inject(fake.SizeFull("Standard_D4s_v5"))
 	r.For(time.Hour)
@@ -144,6 +151,7 @@ func TestAFailedAgentPoolIsDeletedAtOnce(t *testing.T) {
 }
 
 func TestTheLastSystemPoolIsNotDrained(t *testing.T) {
+	t.Parallel()
 	aksOnBothBackends(t, 2, func(t *testing.T, r *pooltest.Rig) {
 		r.Spec.AKS.Mode = cloud.ModeSystem
 		r.Converge()
@@ -163,6 +171,7 @@ func TestTheLastSystemPoolIsNotDrained(t *testing.T) {
 }
 
 func TestAnAbandonedDeleteRestoresTheAgentPool(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 3, fake.Switches{})
 	r.Spec.AKS.Mode, r.Spec.AKS.Autoscaling = cloud.ModeSystem, &cloud.Autoscaling{Min: 1, Max: 5}
 	r.Converge()
@@ -181,6 +190,7 @@ func TestAnAbandonedDeleteRestoresTheAgentPool(t *testing.T) {
 }
 
 func TestAgentPoolWhoseClusterIsGone(t *testing.T) {
+	t.Parallel()
 	for _, crash := range []bool{false, true} {
 		t.Run(fmt.Sprint("crash=", crash), func(t *testing.T) {
 			r := aksRunning(t, 3)
@@ -211,6 +221,7 @@ func TestAgentPoolWhoseClusterIsGone(t *testing.T) {
 }
 
 func TestAnAgentPoolThatSomeoneDeletedIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 3)
 	r.Sim.Outsider().Do(func() {
 		_, err := r.Sim.ActOnAgentPool(t.Context(), aksID(r), cloud.AgentPoolAction{Verb: cloud.DeleteAgentPool})
@@ -223,6 +234,7 @@ func TestAnAgentPoolThatSomeoneDeletedIsMadeAgain(t *testing.T) {
 }
 
 func TestAnAgentPoolThatChangedHandsIsNotDeleted(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 2)
 	r.DeletePass()
 	r.Sim.Advance(5 * time.Second)
@@ -251,6 +263,7 @@ func aksLife(r *pooltest.Rig, after func()) {
 }
 
 func TestAgentPoolSurvivesCrashesAndFaults(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := pooltest.New(t, pooltest.Spec(pool.KindAKS, 3), &fake.Options{Seed: seed, Switches: fake.RandomSwitches(seed)})
@@ -272,6 +285,7 @@ func TestAgentPoolSurvivesCrashesAndFaults(t *testing.T) {
 }
 
 func TestANodeImageUpgradeEndsThoughStatusIsLostAtEveryWrite(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 3)
 	r.Spec.AKS.NodeImageUpgrade = "now"
 	r.Until("done", func() bool {
@@ -284,6 +298,7 @@ func TestANodeImageUpgradeEndsThoughStatusIsLostAtEveryWrite(t *testing.T) {
 }
 
 func TestABusyClusterIsAWait(t *testing.T) {
+	t.Parallel()
 	r := aksRunning(t, 2)
 	r.Sim.Inject(fake.FailRequests(fake.Writes(), http.StatusConflict, "OperationNotAllowed"))
 	r.Spec.Replicas = new(int32(3))
@@ -295,4 +310,25 @@ func TestABusyClusterIsAWait(t *testing.T) {
 	r.Stall(pool.ReasonBusy)
 	r.Sim.ClearFaults()
 	r.Converge()
+}
+
+func TestAgentPoolGrowsBeforeItUpgrades(t *testing.T) {
+	t.Parallel()
+	r := aksRunning(t, 2)
+	spy := spyOnAKS(r)
+	r.Spec.AKS.KubernetesVersion, r.Spec.Replicas = "1.33", new(int32(5))
+	r.Until("upgrading", func() bool { return len(spy.puts) == 2 })
+	alike(r, "ready VMs as the upgrade starts", 5, scene{r}.count(vmIsReady))
+	r.Converge()
+	alike(r, "version", "1.33.5", r.Status.KubernetesVersion)
+	alike(r, "VMs", 5, len(r.VMs()))
+}
+
+func TestBlockedUpgradeOfAnAgentPoolCostsFewRequests(t *testing.T) {
+	t.Parallel()
+	s := scene{aksRunning(t, 3)}
+	s.Sim.Inject(fake.StuckDrain(1))
+	s.Spec.AKS.KubernetesVersion = "1.33"
+	s.Stall(pool.ReasonDrainBlocked)
+	s.within("requests in two hours", len(s.requestsIn(func() { s.For(2 * time.Hour) })), 1, retryingRequests)
 }

@@ -161,6 +161,7 @@ func (s *aksSpy) GetInstance(ctx context.Context, id cloud.ID) (cloud.VM, error)
 const aksSubnet cloud.ID = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/prod/providers/Microsoft.Network/virtualNetworks/prod/subnets/aks"
 
 func TestAgentPoolTakesEverySettingAndChangesThemInPlace(t *testing.T) {
+	t.Parallel()
 	aksOnBothBackends(t, 4, func(t *testing.T, r *pooltest.Rig) {
 		settings := &r.Spec.AKS.AgentPoolSettings
 		settings.Labels, settings.Taints, settings.MaxPods = map[string]string{"team": "a", "tier": "web"}, []string{"gpu=yes:NoSchedule"}, 60
@@ -195,6 +196,7 @@ func othersTags(tags cloud.Tags) cloud.Tags {
 }
 
 func TestAgentPoolFallsBackToTheClustersSubnet(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 1, fake.Switches{})
 	aksOutsiderPuts(r, nil, cloud.AgentPool{ID: aksID(r) + "2", Template: cloud.Template{Size: "Standard_D2s_v5", SubnetID: aksSubnet}})
 	r.Converge()
@@ -203,6 +205,7 @@ func TestAgentPoolFallsBackToTheClustersSubnet(t *testing.T) {
 }
 
 func TestWhatAKSAddsToASpotPoolIsNotDrift(t *testing.T) {
+	t.Parallel()
 	aksOnBothBackends(t, 3, func(t *testing.T, r *pooltest.Rig) {
 		r.Spec.Template.Spot, r.Spec.AKS.Upgrade.DrainTimeoutMinutes = &cloud.Spot{}, 10
 		r.Converge()
@@ -224,6 +227,7 @@ func TestWhatAKSAddsToASpotPoolIsNotDrift(t *testing.T) {
 }
 
 func TestAgentPoolRestoresSettingsThatSomeoneUndid(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 3, fake.Switches{})
 	r.Spec.AKS.Labels = map[string]string{"team": "a"}
 	r.Converge()
@@ -244,6 +248,7 @@ func TestAgentPoolRestoresSettingsThatSomeoneUndid(t *testing.T) {
 }
 
 func TestAgentPoolRefusesWhatAKSCannotChange(t *testing.T) {
+	t.Parallel()
 	for field, edit := range map[string]func(*pool.Spec){
 		"template.size":          func(s *pool.Spec) { s.Template.Size = "Standard_D8s_v5" },
 		"template.osDisk.sizeGB": func(s *pool.Spec) { s.Template.OSDisk.SizeGB = 256 },
@@ -271,6 +276,7 @@ func TestAgentPoolRefusesWhatAKSCannotChange(t *testing.T) {
 }
 
 func TestAgentPoolSpecFaults(t *testing.T) {
+	t.Parallel()
 	for field, edit := range map[string]func(*pool.Spec){
 		"name":                 func(s *pool.Spec) { s.Name = "my-workers" },
 		"aks.upgrade.maxSurge": func(s *pool.Spec) { s.Template.Spot, s.AKS.Upgrade.MaxSurge = &cloud.Spot{}, "1" },
@@ -297,6 +303,7 @@ func TestAgentPoolSpecFaults(t *testing.T) {
 }
 
 func TestAgentPoolPlans(t *testing.T) {
+	t.Parallel()
 	type counts struct{ Add, Remove, Replace int }
 	for name, tt := range map[string]struct {
 		edit    func(*pool.Spec)
@@ -344,6 +351,7 @@ func TestAgentPoolPlans(t *testing.T) {
 }
 
 func TestAgentPoolsOfOneClusterAllArrive(t *testing.T) {
+	t.Parallel()
 	for _, cancels := range []bool{false, true} {
 		t.Run(fmt.Sprint("a later write cancels=", cancels), func(t *testing.T) {
 			first := aksRig(t, 3, fake.Switches{LaterAgentPoolWriteCancels: cancels})

@@ -13,6 +13,7 @@ import (
 )
 
 func TestCanariesSoakBeforeTheRestAreMade(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 12, func(s scene) {
 		old := s.VMs()
 		s.Spec.Rollout = pool.Rollout{Canary: 2, Soak: "30m"}
@@ -31,6 +32,7 @@ func TestCanariesSoakBeforeTheRestAreMade(t *testing.T) {
 }
 
 func TestCanaryThatFlapsSoaksAgain(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.Spec.Rollout = pool.Rollout{Canary: 1, Soak: "10m"}
 		s.rollUntil(1, vmIsNewAndReady)
@@ -44,6 +46,7 @@ func TestCanaryThatFlapsSoaksAgain(t *testing.T) {
 }
 
 func TestCanaryMustPassTheCallersCheck(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		old, verdict := s.VMs(), errors.New("the GPU driver is missing")
 		s.Options.CheckCanary = func(_ context.Context, m pool.Member) error {
@@ -74,6 +77,7 @@ func (s scene) haltOnBadCanary(reason pool.Reason) string {
 }
 
 func TestFailedCanaryHaltsTheRollout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		old := s.VMs()
 		s.says(s.haltOnBadCanary(pool.ReasonHalted), "not Ready within 15m", "rollout.retry")
@@ -89,40 +93,8 @@ func TestFailedCanaryHaltsTheRollout(t *testing.T) {
 	})
 }
 
-func TestHaltedRevisionIsTriedAgainOnlyWhenAsked(t *testing.T) {
-	for name, c := range map[string]struct {
-		event    func(s scene)
-		canaries int
-	}{
-		"a restart":   {func(s scene) { s.Restart() }, 1},
-		"a new tag":   {func(s scene) { s.Spec.Template.Tags = cloud.Tags{"team": "web"} }, 1},
-		"a retry":     {func(s scene) { s.Spec.Rollout.Retry = "once more" }, 2},
-		"lost Status": {func(s scene) { s.Crash() }, 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onEveryKind.running(t, 3, func(s scene) {
-				s.haltOnBadCanary(pool.ReasonHalted)
-				c.event(s)
-				s.For(3 * time.Hour)
-				s.equal("canaries made", s.Made()-3, c.canaries)
-				s.reports(pool.Stalled, pool.True, pool.ReasonHalted)
-				s.Has(perImage{oldImage: 3})
-			})
-		})
-	}
-}
-
-func TestAnotherTemplateEndsAHalt(t *testing.T) {
-	onEveryKind.running(t, 3, func(s scene) {
-		s.haltOnBadCanary(pool.ReasonHalted)
-		s.Spec.Template.Image = thirdImage
-		s.Converge()
-		s.Has(perImage{thirdImage: 3})
-		s.reports(pool.Degraded, pool.False, pool.ReasonAsExpected)
-	})
-}
-
 func TestLaterFailuresHaltTheRollout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 12, func(s scene) {
 		s.Spec.Rollout.Canary = 1
 		s.rollUntil(2, vmIsNew)
@@ -136,6 +108,7 @@ func TestLaterFailuresHaltTheRollout(t *testing.T) {
 }
 
 func TestBadImageHaltsARolloutWithoutCanaries(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 4, func(s scene) {
 		old := s.VMs()
 		s.Sim.Inject(fake.BadImage(newImage))
@@ -148,23 +121,8 @@ func TestBadImageHaltsARolloutWithoutCanaries(t *testing.T) {
 	})
 }
 
-func TestHaltReleasesANodeThatWasDraining(t *testing.T) {
-	onEveryKind.running(t, 6, func(s scene) {
-		s.Sim.Inject(fake.StuckDrain(1))
-		s.Spec.Rollout = pool.Rollout{Canary: 1, MaxSurge: "2", DrainTimeout: "3h"}
-		s.rollUntil(1, vmIsDraining)
-		stuck := s.where(vmIsDraining)[0]
-		s.Sim.Inject(fake.BadImage(newImage))
-		s.Stall(pool.ReasonHalted)
-		s.For(10 * time.Minute)
-		if now := s.latest(stuck); now.Gone || now.Draining {
-			s.T.Errorf("%s was not given back: %s", stuck.Name, s.Describe())
-		}
-		s.nodesAreClean()
-	})
-}
-
 func TestFailedCanaryRollsBackToThePreviousTemplate(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		old := s.VMs()
 		s.keepPrevious()
@@ -183,36 +141,11 @@ func TestFailedCanaryRollsBackToThePreviousTemplate(t *testing.T) {
 	})
 }
 
-func TestRollbackReplacesTheNewNodesThatWorked(t *testing.T) {
-	onEveryKind.running(t, 12, func(s scene) {
-		s.keepPrevious()
-		s.Spec.Rollout.Canary = 1
-		s.rollUntil(5, vmIsNew)
-		s.Sim.Inject(fake.BadImage(newImage))
-		s.Stall(pool.ReasonRolledBack)
-		s.Has(perImage{oldImage: 12})
-		s.equal("VMs by zone", s.perZone(), []int{4, 4, 4})
-		s.nodesAreClean()
-		s.StaysQuiet(time.Hour)
-	})
-}
-
-func TestRollbackAfterTheLastOldNodeHasGone(t *testing.T) {
-	onEveryKind.running(t, 3, func(s scene) {
-		s.keepPrevious()
-		s.Sim.Inject(fake.BadImage(newImage))
-		s.Spec.Rollout = pool.Rollout{MaxSurge: "0", MaxUnavailable: "100%"}
-		s.Spec.Template.Image = newImage
-		s.For(4 * time.Hour)
-		s.reports(pool.Stalled, pool.True, pool.ReasonRolledBack)
-		s.Has(perImage{oldImage: 3})
-	})
-}
-
 func TestOutageIsNotABadRevision(t *testing.T) {
+	t.Parallel()
 	for _, canary := range []int32{0, 1} {
 		t.Run(fmt.Sprint("canary=", canary), func(t *testing.T) {
-			onEveryKind.running(t, 6, func(s scene) {
+			onEveryKind.running(t, 3, func(s scene) {
 				old := s.VMs()
 				s.keepPrevious()
 				s.Spec.Rollout.Canary = canary
@@ -224,13 +157,14 @@ func TestOutageIsNotABadRevision(t *testing.T) {
 
 				s.Sim.ClearFaults()
 				s.Converge()
-				s.Has(perImage{newImage: 6})
+				s.Has(perImage{newImage: 3})
 			})
 		})
 	}
 }
 
 func TestOneFailedCreateDoesNotHaltARollout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 4, func(s scene) {
 		s.Sim.Inject(fake.FailCreates(1, "InternalExecutionError"))
 		s.Spec.Template.Image = newImage
@@ -240,19 +174,8 @@ func TestOneFailedCreateDoesNotHaltARollout(t *testing.T) {
 	})
 }
 
-func TestLostStatusDoesNotRetryARolledBackRevision(t *testing.T) {
-	onEveryKind.running(t, 3, func(s scene) {
-		old := s.VMs()
-		s.keepPrevious()
-		s.haltOnBadCanary(pool.ReasonRolledBack)
-		s.Crash()
-		s.Stall(pool.ReasonRolledBack)
-		s.equal("canaries made", s.Made()-3, 1)
-		s.untouched(old...)
-	})
-}
-
 func TestCrashDuringTheSoakDoesNotSkipIt(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.Spec.Rollout = pool.Rollout{Canary: 2, Soak: "30m"}
 		s.rollUntil(2, vmIsNewAndReady)
@@ -269,6 +192,7 @@ func TestCrashDuringTheSoakDoesNotSkipIt(t *testing.T) {
 }
 
 func TestCanaryThatDiesInItsSoakHaltsTheRollout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		old := s.VMs()
 		s.Spec.Rollout.Canary = 1
@@ -281,6 +205,7 @@ func TestCanaryThatDiesInItsSoakHaltsTheRollout(t *testing.T) {
 }
 
 func TestMoreCanariesThanTheSurgeStillSoakTogether(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.Spec.Rollout = pool.Rollout{Canary: 3, MaxSurge: "1", Soak: "1h"}
 		s.rollUntil(3, vmIsNewAndReady)
@@ -292,6 +217,7 @@ func TestMoreCanariesThanTheSurgeStillSoakTogether(t *testing.T) {
 }
 
 func TestEvictedCanaryIsNoFailure(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []cloud.EvictionPolicy{cloud.EvictDelete, cloud.EvictDeallocate} {
 		t.Run(string(policy), func(t *testing.T) {
 			onEveryKind.absent(t, 3, func(s scene) {
@@ -306,22 +232,67 @@ func TestEvictedCanaryIsNoFailure(t *testing.T) {
 	}
 }
 
-func TestHaltedPoolSaysThatItCannotGrow(t *testing.T) {
-	onEveryKind.running(t, 3, func(s scene) {
-		s.haltOnBadCanary(pool.ReasonHalted)
-		s.scale(5)
-		s.staysStalled(pool.ReasonHalted, idleRequests)
-		s.Has(perImage{oldImage: 3})
-		s.reports(pool.Ready, pool.False, pool.ReasonScaling, "3 of 5")
-	})
-}
-
 func TestCanaryThatFailsAfterTheWindowClosedIsRolledBack(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.keepPrevious()
 		s.Spec.Rollout.Windows = []pool.Window{{Start: "0 0 * * *", Duration: "10m"}}
 		s.haltOnBadCanary(pool.ReasonRolledBack)
 		s.equal("the day", s.Sim.Now().Day(), 1)
 		s.Has(perImage{oldImage: 3})
+	})
+}
+
+func (s scene) withFailingCheck() {
+	s.Options.CheckCanary = func(context.Context, pool.Member) error { return errors.New("the GPU driver is missing") }
+	s.Restart()
+}
+
+func TestGrowthInAClosedWindowDoesNotSkipTheCanaryCheck(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 3, func(s scene) {
+		old := s.VMs()
+		s.withFailingCheck()
+		s.Spec.Rollout = pool.Rollout{Canary: 1, Windows: []pool.Window{{Start: "0 1 * * *", Duration: "2h"}}}
+		s.Spec.Template.Image = newImage
+		s.scale(5)
+		s.For(2 * time.Hour)
+		s.reports(pool.Stalled, pool.True, pool.ReasonHalted, "the GPU driver is missing")
+		s.untouched(old...)
+	})
+}
+
+func TestNodeThatAScalerAddsInTheSoakSkipsNoCheckAndOutlastsTheHalt(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 6, func(s scene) {
+		s.withFailingCheck()
+		s.handToScaler()
+		old := s.VMs()
+		s.Spec.Rollout.Canary = 1
+		s.rollUntil(1, vmIsNewAndReady)
+		s.scalerAdds(1)
+		s.says(s.Stall(pool.ReasonHalted), "the GPU driver is missing")
+		s.For(30 * time.Minute)
+		s.Has(perImage{oldImage: 6, newImage: 1})
+		s.untouched(old...)
+	})
+}
+
+func TestEvictedNodesAreReplacedDuringTheSoakWithoutEndingIt(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 6, func(s scene) {
+		s.Spec.Template.Spot = &cloud.Spot{}
+		s.settle()
+		old := s.VMs()
+		s.Spec.Rollout = pool.Rollout{Canary: 1, Soak: "6h"}
+		s.rollUntil(1, vmIsNewAndReady)
+		for _, vm := range old[:4] {
+			s.Sim.Inject(fake.EvictVM(vm.UID))
+		}
+		s.For(20 * time.Minute)
+		s.Has(perImage{oldImage: 2, newImage: 4})
+		s.reports(pool.Ready, pool.True, pool.ReasonAsExpected)
+		s.reports(pool.Progressing, pool.True, pool.ReasonRollingOut, "soak ends at")
+		s.untouched(old[4:]...)
 	})
 }

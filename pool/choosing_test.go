@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud/fake"
-	"github.com/azpool/azpool/internal/pooltest"
 	"github.com/azpool/azpool/pool"
 	"github.com/azpool/azpool/rollout"
 )
 
 func TestNamedNodeGoesAndIsReplaced(t *testing.T) {
+	t.Parallel()
 	for spelling, name := range map[string]func(fake.VM) string{
 		"VM name":     func(vm fake.VM) string { return strings.ToUpper(vm.Name) },
 		"Node name":   func(vm fake.VM) string { return vm.NodeName },
@@ -38,6 +38,7 @@ func TestNamedNodeGoesAndIsReplaced(t *testing.T) {
 }
 
 func TestNamingANodeAndShrinkingTakesOnlyThatNode(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Remove = []string{vms[2].Name}
@@ -50,6 +51,7 @@ func TestNamingANodeAndShrinkingTakesOnlyThatNode(t *testing.T) {
 }
 
 func TestAskingAgainDuringASlowDeleteChangesNothing(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vms, before := s.VMs(), s.Sim.Counts()
 		s.Sim.Inject(fake.SlowDelete(20 * time.Minute))
@@ -66,19 +68,49 @@ func TestAskingAgainDuringASlowDeleteChangesNothing(t *testing.T) {
 }
 
 func TestSuccessorToARemovedNameIsSafe(t *testing.T) {
-	r := pooltest.New(t, pooltest.Spec(pool.KindUniform, 3), &fake.Options{Switches: fake.Switches{InstanceIDsReused: true}})
-	s := scene{r}
+	t.Parallel()
+	onUniform.switched(t, 3, fake.Switches{InstanceIDsReused: true}, func(s scene) {
+		s.removeAndGrowBack(func(vm fake.VM) string { return vm.Name })
+		s.equal("the new VM's name", s.VMs()[2].Name, s.Spec.Remove[0])
+		s.StaysQuiet(time.Hour)
+	})
+}
+
+// removeAndGrowBack names the last of three VMs, and makes another once it has gone.
+func (s scene) removeAndGrowBack(name func(fake.VM) string) {
+	s.T.Helper()
 	s.settle()
-	s.Spec.Remove = []string{s.VMs()[2].Name}
+	s.Spec.Remove = []string{name(s.VMs()[2])}
 	s.scale(2)
 	s.settle()
 	s.scale(3)
 	s.settle()
-	s.equal("the new VM's name", s.VMs()[2].Name, s.Spec.Remove[0])
-	s.StaysQuiet(time.Hour)
+}
+
+func TestNameInRemoveTakesNoLaterMachineAfterStatusIsLost(t *testing.T) {
+	t.Parallel()
+	for form, c := range map[string]struct {
+		kinds sceneKinds
+		name  func(fake.VM) string
+	}{
+		"provider ID": {onSingleVMs, func(vm fake.VM) string { return vm.ID.ProviderID() }},
+		"Node name":   {onSingleVMs, func(vm fake.VM) string { return vm.NodeName }},
+		"UID":         {onEveryKind, func(vm fake.VM) string { return vm.UID }},
+	} {
+		t.Run(form, func(t *testing.T) {
+			c.kinds.switched(t, 3, fake.Switches{InstanceIDsReused: true}, func(s scene) {
+				s.removeAndGrowBack(c.name)
+				vms := s.VMs()
+				s.Crash()
+				s.For(10 * time.Minute)
+				s.untouched(vms...)
+			})
+		})
+	}
 }
 
 func TestProtectedNodeOutlastsRolloutScaleInAndRepair(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		kept := s.VMs()[0]
 		s.Spec.Protect, s.Spec.Template.Image = []string{kept.NodeName}, newImage
@@ -100,6 +132,7 @@ func TestProtectedNodeOutlastsRolloutScaleInAndRepair(t *testing.T) {
 }
 
 func TestAzuresOwnScaleInProtectionIsHonoured(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		kept := s.VMs()[0]
 		s.ok(s.Sim.Outsider().Protect(kept.Name, true))
@@ -110,6 +143,7 @@ func TestAzuresOwnScaleInProtectionIsHonoured(t *testing.T) {
 }
 
 func TestOrderPicksTheOldestOrTheNewest(t *testing.T) {
+	t.Parallel()
 	for order, want := range map[rollout.Order][]int{"": {0, 1, 2}, rollout.Oldest: {0, 1, 2}, rollout.Newest: {3, 2, 1}} {
 		t.Run(string(order), func(t *testing.T) {
 			onEveryKind.absent(t, 0, func(s scene) {
@@ -132,6 +166,7 @@ func TestOrderPicksTheOldestOrTheNewest(t *testing.T) {
 }
 
 func TestScaleInPrefersUnreadyThenCordonedNodes(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		vms := s.VMs()
 		s.Sim.Inject(fake.Unready(vms[5].Name, 0))

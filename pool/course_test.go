@@ -12,6 +12,7 @@ import (
 )
 
 func TestChangingCourseInMidRollout(t *testing.T) {
+	t.Parallel()
 	moments := map[string]func(s scene){
 		"creating": func(s scene) { s.rollUntil(1, vmIsNew) },
 		"draining": func(s scene) { s.rollUntil(1, vmIsDraining) },
@@ -42,6 +43,7 @@ func TestChangingCourseInMidRollout(t *testing.T) {
 }
 
 func TestGoingBackKeepsTheNodesOfTheFirstTemplate(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(*cloud.Template){
 		"a field that instances show": func(t *cloud.Template) { t.Image = newImage },
 		"a field that they hide":      func(t *cloud.Template) { t.BootstrapRevision = "2" },
@@ -67,6 +69,7 @@ func TestGoingBackKeepsTheNodesOfTheFirstTemplate(t *testing.T) {
 }
 
 func TestPauseStopsEveryWriteAndResumeFinishes(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.rollUntil(1, vmIsDraining)
 		s.Spec.Paused = true
@@ -88,6 +91,7 @@ func TestPauseStopsEveryWriteAndResumeFinishes(t *testing.T) {
 }
 
 func TestPauseHoldsADelete(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Spec.Paused = true
 		before := s.Sim.Counts()
@@ -97,6 +101,7 @@ func TestPauseHoldsADelete(t *testing.T) {
 }
 
 func TestDeleteInMidRolloutMakesNoMoreMachines(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.rollUntil(1, vmIsNew)
 		made := s.Made()
@@ -106,6 +111,7 @@ func TestDeleteInMidRolloutMakesNoMoreMachines(t *testing.T) {
 }
 
 func TestEmptyPoolRollsNothing(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 0, func(s scene) {
 		s.Spec.Template.Image = newImage
 		s.Converge()
@@ -117,6 +123,7 @@ func TestEmptyPoolRollsNothing(t *testing.T) {
 }
 
 func TestHealthyRolloutIsReadyAndNeverDegraded(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 9, func(s scene) {
 		s.Spec.Template.Image = newImage
 		s.Until("done", func() bool {

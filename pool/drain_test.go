@@ -2,6 +2,8 @@ package pool_test
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 )
 
 func TestBlockedDrainDoesNotBlockTheRest(t *testing.T) {
+	t.Parallel()
 	for _, surge := range []rollout.Amount{"1", "3"} {
 		t.Run("surge="+string(surge), func(t *testing.T) {
 			onEveryKind.running(t, 6, func(s scene) {
@@ -33,6 +36,7 @@ func TestBlockedDrainDoesNotBlockTheRest(t *testing.T) {
 }
 
 func TestForceDeletesOnlyAfterTheDrainTimeout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		stuck := s.VMs()[0]
 		s.Sim.Inject(fake.StuckDrainOf(stuck.Name))
@@ -48,6 +52,7 @@ func TestForceDeletesOnlyAfterTheDrainTimeout(t *testing.T) {
 }
 
 func TestBlockedDrainHoldsADeleteUntilForced(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		stuck := s.VMs()[1]
 		s.Sim.Inject(fake.StuckDrainOf(stuck.Name))
@@ -63,6 +68,7 @@ func TestBlockedDrainHoldsADeleteUntilForced(t *testing.T) {
 }
 
 func TestMachineThatVanishesWhileDrainingCountsAsDrained(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Sim.Inject(fake.StuckDrain(1))
 		s.rollUntil(1, vmIsDraining)
@@ -81,6 +87,7 @@ func TestMachineThatVanishesWhileDrainingCountsAsDrained(t *testing.T) {
 }
 
 func TestPoolWaitsWhileNodesAreUnreachable(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.rollUntil(1, vmIsDraining)
 		s.Sim.Inject(fake.NodesUnreachable(0))
@@ -104,6 +111,7 @@ func (s scene) withoutDrain(healthy func(context.Context, cloud.VM) bool) {
 }
 
 func TestNoDrainWaitsForTheGuestAgent(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 6, func(s scene) {
 		s.withoutDrain(nil)
 		old := s.VMs()
@@ -123,6 +131,7 @@ func TestNoDrainWaitsForTheGuestAgent(t *testing.T) {
 }
 
 func TestNoDrainWaitsForTheCallersHealthCheck(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 6, func(s scene) {
 		serving := false
 		s.withoutDrain(func(_ context.Context, vm cloud.VM) bool { return vm.AgentReady && (serving || vm.Image == oldImage) })
@@ -138,6 +147,7 @@ func TestNoDrainWaitsForTheCallersHealthCheck(t *testing.T) {
 }
 
 func TestBlockedDrainsOfEveryNodeSettleIntoOneStall(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		for _, vm := range s.VMs() {
 			s.Sim.Inject(fake.StuckDrainOf(vm.Name))
@@ -151,6 +161,7 @@ func TestBlockedDrainsOfEveryNodeSettleIntoOneStall(t *testing.T) {
 }
 
 func TestBlockedScaleInTakesAnotherNodeOnceTheFirstIsProtected(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.Sim.Inject(fake.StuckDrain(1))
 		s.scale(5)
@@ -163,5 +174,81 @@ func TestBlockedScaleInTakesAnotherNodeOnceTheFirstIsProtected(t *testing.T) {
 		s.equal("VMs", len(s.VMs()), 5)
 		s.equal("the blocked VM is ready", s.latest(stuck).Ready, true)
 		s.nodesAreClean()
+	})
+}
+
+// unpatchable are Nodes that can be read but not cordoned.
+type unpatchable struct{ pool.Nodes }
+
+func (unpatchable) Drain(context.Context, cloud.PoolRef, cloud.VM) (cloud.DrainProgress, error) {
+	return cloud.DrainProgress{}, errors.New("nodes is forbidden")
+}
+
+func TestForceSparesANodeThatWasNeverCordoned(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 3, func(s scene) {
+		old := s.VMs()
+		s.Nodes = unpatchable{s.Nodes}
+		s.Restart()
+		s.Spec.Rollout, s.Spec.Template.Image = pool.Rollout{DrainTimeout: "5m", ForceAfterDrainTimeout: true}, newImage
+		s.For(30 * time.Minute)
+		s.untouched(old...)
+		s.says(s.Status.Condition(pool.Stalled).Message, "nodes is forbidden")
+	})
+}
+
+func TestForceTriesTheDrainAgainAfterAPause(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 1, func(s scene) {
+		stuck := s.VMs()[0]
+		s.Sim.Inject(fake.StuckDrainOf(stuck.Name))
+		s.Spec.Rollout.ForceAfterDrainTimeout = true
+		s.rollUntil(1, vmIsDraining)
+		s.Spec.Paused = true
+		s.For(20 * time.Minute)
+		s.Spec.Paused = false
+		resumed := s.Sim.Now()
+		s.Converge()
+		s.within("minutes of drain after the pause", int(s.latest(stuck).DeletingAt.Sub(resumed).Minutes()), 3, 4)
+	})
+}
+
+func TestVictimThatJoinsBeforeItsDeleteIsNotCordonedBelowTheFloor(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 3, func(s scene) {
+		s.scale(4)
+		s.Until("running", func() bool { return s.count(func(vm fake.VM) bool { return vm.Running }) == 4 })
+		late := s.VMs()[3]
+		s.Sim.Inject(fake.FailRequests(fake.Writes(), http.StatusForbidden, "AuthorizationFailed"))
+		s.scale(3)
+		s.Until("refused a delete", func() bool { return s.Err != nil })
+		s.equal("the victim has joined", s.latest(late).Ready, false)
+
+		s.Sim.ClearFaults()
+		s.Sim.Advance(5 * time.Minute)
+		s.Sim.Inject(fake.Unready(s.VMs()[0].UID, 0))
+		s.Converge()
+		s.untouched(late)
+		s.equal("ready VMs", s.count(vmIsReady), 3)
+	})
+}
+
+func TestNewNodesThatOthersCordonHoldARollout(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 6, func(s scene) {
+		cordon := func(cordoned bool) {
+			for _, vm := range s.where(vmIsNewAndReady) {
+				s.ok(s.Sim.Outsider().Cordon(vm.UID, cordoned))
+			}
+		}
+		s.Spec.Template.Image = newImage
+		s.Repeat(func() pool.Result { cordon(true); return s.Pass() }, "stalled", func() bool { return s.Status.Is(pool.Stalled) })
+		s.Has(perImage{oldImage: 5, newImage: 3})
+		s.reports(pool.Stalled, pool.True, pool.ReasonBudget, "someone else cordoned")
+		s.reports(pool.Ready, pool.True, pool.ReasonAsExpected, "6 of 6")
+
+		cordon(false)
+		s.Converge()
+		s.Has(perImage{newImage: 6})
 	})
 }

@@ -18,6 +18,7 @@ func (s scene) perSize() map[string]int {
 }
 
 func TestFallbackSizeStandsInAndIsNotOutdated(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 6, func(s scene) {
 		s.Spec.Template.FallbackSizes = []string{"Standard_D4as_v5", "Standard_E4s_v5"}
 		s.Sim.Inject(fake.SizeFull("Standard_D4s_v5"))
@@ -39,6 +40,7 @@ func TestFallbackSizeStandsInAndIsNotOutdated(t *testing.T) {
 }
 
 func TestOtherZonesStandInForAFullOne(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.running(t, 6, func(s scene) {
 		s.Sim.Inject(fake.ZoneFull("2"))
 		s.Spec.Template.Image = newImage
@@ -50,6 +52,7 @@ func TestOtherZonesStandInForAFullOne(t *testing.T) {
 }
 
 func TestSpotFallsBackToRegularOnlyIfAllowed(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 3, func(s scene) {
 		s.Spec.Template.Spot = &cloud.Spot{}
 		s.Sim.Inject(fake.SpotFull())
@@ -66,6 +69,7 @@ func TestSpotFallsBackToRegularOnlyIfAllowed(t *testing.T) {
 }
 
 func TestFailedOfferingIsRememberedAcrossPoolsForAWhile(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 3, func(s scene) {
 		s.Spec.Template.FallbackSizes = []string{"Standard_D4as_v5"}
 		s.Sim.Inject(fake.SizeFull("Standard_D4s_v5"))
@@ -84,6 +88,7 @@ func TestFailedOfferingIsRememberedAcrossPoolsForAWhile(t *testing.T) {
 }
 
 func TestFamilyQuotaSkipsTheSiblingSize(t *testing.T) {
+	t.Parallel()
 	for _, readable := range []bool{true, false} {
 		t.Run(fmt.Sprint("quota readable=", readable), func(t *testing.T) {
 			onSingleVMs.absent(t, 1, func(s scene) {
@@ -104,6 +109,7 @@ func TestFamilyQuotaSkipsTheSiblingSize(t *testing.T) {
 }
 
 func TestFullZoneDoesNotFailACanary(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.running(t, 3, func(s scene) {
 		s.Sim.Inject(fake.ZoneFull("1"))
 		s.Spec.Rollout.Canary, s.Spec.Template.Image = 1, newImage
@@ -113,6 +119,7 @@ func TestFullZoneDoesNotFailACanary(t *testing.T) {
 }
 
 func TestUniformPoolRefusesFallbacks(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 3, func(s scene) {
 		s.Spec.Template.FallbackSizes, s.Spec.Template.Spot = []string{"Standard_D4as_v5"}, &cloud.Spot{FallbackToRegular: true}
 		s.equal("requests", len(s.requestsIn(func() { s.Pass() })), 0)
@@ -121,6 +128,7 @@ func TestUniformPoolRefusesFallbacks(t *testing.T) {
 }
 
 func TestUniformRolloutWaitsForAFullZone(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 6, func(s scene) {
 		s.Sim.Inject(fake.ZoneFull("2"))
 		s.Spec.Template.Image = newImage

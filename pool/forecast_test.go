@@ -36,12 +36,11 @@ var (
 	}
 )
 
-// ratios returns the forecast's time and requests, each over the median of 15 runs.
-func (c forecastCase) ratios(t testing.TB, kind pool.Kind) (took, asked float64) {
-	const runs = 15
+// ratios returns the forecast's time and requests, each over the median of that many runs.
+func (c forecastCase) ratios(t testing.TB, kind pool.Kind, runs uint64) (took, asked float64) {
 	var forecast pool.Forecast
 	var seconds, requests []float64
-	for seed := range uint64(runs) {
+	for seed := range runs {
 		s := scene{pooltest.New(t, pooltest.Spec(kind, c.replicas), &fake.Options{Seed: seed})}
 		s.settle()
 		s.Spec.Rollout, s.Spec.Template.Image = c.rollout, newImage
@@ -58,11 +57,13 @@ func (c forecastCase) ratios(t testing.TB, kind pool.Kind) (took, asked float64)
 }
 
 func TestForecastIsCloseToTheMedianRun(t *testing.T) {
+	t.Parallel()
 	for name, c := range quickForecasts {
 		for _, kind := range onEveryKind {
 			t.Run(name+"/"+string(kind), func(t *testing.T) {
 				t.Parallel()
-				if took, asked := c.ratios(t, kind); math.Abs(took-1) > 0.2 || math.Abs(asked-1) > 0.3 {
+				// The runs of a small pool vary more, so its median takes more of them.
+				if took, asked := c.ratios(t, kind, uint64(max(5, 45/c.replicas))); math.Abs(took-1) > 0.2 || math.Abs(asked-1) > 0.3 {
 					t.Errorf("forecast over median: time %.2f, requests %.2f; want them within 20%% and 30%%", took, asked)
 				}
 			})
@@ -78,7 +79,7 @@ func BenchmarkForecastAccuracy(b *testing.B) {
 			b.Run(name+"/"+string(kind), func(b *testing.B) {
 				var took, asked float64
 				for b.Loop() {
-					took, asked = cases[name].ratios(b, kind)
+					took, asked = cases[name].ratios(b, kind, 15)
 				}
 				b.ReportMetric(took, "time/median")
 				b.ReportMetric(asked, "requests/median")
@@ -88,6 +89,7 @@ func BenchmarkForecastAccuracy(b *testing.B) {
 }
 
 func TestForecastCountsMachinesAndCores(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 8, func(s scene) {
 		vms := s.VMs()
 		s.Sim.SetQuota(quotaFamily, 100)
@@ -101,6 +103,7 @@ func TestForecastCountsMachinesAndCores(t *testing.T) {
 }
 
 func TestForecastAllowsForTheQuota(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 12, func(s scene) {
 		s.Spec.Template.Image = newImage
 		ample := s.Plan().Forecast
@@ -112,6 +115,7 @@ func TestForecastAllowsForTheQuota(t *testing.T) {
 }
 
 func TestForecastShrinksAsTheRolloutGoesOn(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 12, func(s scene) {
 		s.Spec.Template.Image = newImage
 		whole := s.Plan().Forecast
@@ -124,6 +128,7 @@ func TestForecastShrinksAsTheRolloutGoesOn(t *testing.T) {
 }
 
 func TestForecastIncludesTheWaitForTheAutoscaler(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 6, func(s scene) {
 		s.Spec.Template.Image = newImage
 		without := s.Plan().Forecast.Duration

@@ -14,6 +14,7 @@ import (
 )
 
 func TestOtherWritersAdditionsSurviveARollout(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		s.overARM()
 		other, id := s.Sim.Outsider(), s.Status.Resource
@@ -34,6 +35,7 @@ func TestOtherWritersAdditionsSurviveARollout(t *testing.T) {
 }
 
 func TestOurOwnBackendPoolCanBeRemoved(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 2, func(s scene) {
 		s.Spec.ResourceGroup = "capi"
 		api, ingress := s.id("Microsoft.Network/loadBalancers/backendAddressPools", "api", "nodes"), s.id("Microsoft.Network/loadBalancers/backendAddressPools", "ingress", "nodes")
@@ -48,6 +50,7 @@ func TestOurOwnBackendPoolCanBeRemoved(t *testing.T) {
 }
 
 func TestPolicyAndLetterCaseCauseNoChurn(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 4, func(s scene) {
 		s.overARM()
 		s.Sim.Inject(fake.PolicyTags(), fake.UpperCase())
@@ -64,6 +67,7 @@ func TestPolicyAndLetterCaseCauseNoChurn(t *testing.T) {
 }
 
 func TestTagsChangeInPlace(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.Options.Tags = cloud.Tags{"cluster": "prod", "team": "platform"}
 		s.Restart()
@@ -92,6 +96,7 @@ func TestTagsChangeInPlace(t *testing.T) {
 }
 
 func TestAttachedDiskSurvivesAFailedMachinesDelete(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 1, func(s scene) {
 		s.Spec.Template.DataDisks = []cloud.DataDisk{{LUN: 0, SizeGB: 32}}
 		s.settle()
@@ -105,6 +110,7 @@ func TestAttachedDiskSurvivesAFailedMachinesDelete(t *testing.T) {
 }
 
 func TestPoolsWithSimilarNamesLeaveEachOtherAlone(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 2, func(s scene) {
 		longer, stranger := s.neighbour("workers2"), s.neighbour("workers")
 		stranger.Spec.Owner = "another-cluster"
@@ -119,6 +125,7 @@ func TestPoolsWithSimilarNamesLeaveEachOtherAlone(t *testing.T) {
 }
 
 func TestSomeoneElsesCordonOutlastsOurRelease(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vm := s.VMs()[2]
 		s.ok(s.Sim.Outsider().Cordon(vm.Name, true))
@@ -128,5 +135,28 @@ func TestSomeoneElsesCordonOutlastsOurRelease(t *testing.T) {
 		s.Converge()
 		s.nodesAreClean()
 		s.equal("still cordoned", slices.ContainsFunc(s.Sim.Nodes().All(), func(n cloud.Node) bool { return n.VM.Equal(vm.ID) && n.Cordoned }), true)
+	})
+}
+
+func TestMachineIsKeptWhileItsDeleteWouldTakeSomeoneElsesDisk(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 2, func(s scene) {
+		vm, volume, deletedWithVM := s.VMs()[0], s.id(cloud.TypeDisk, "pvc-1"), true
+		s.ok(s.Sim.Outsider().AttachDisk(vm.Name, volume))
+		s.editVMs(func(vm *cloud.VM) {
+			vm.DataDisks = slices.Clone(vm.DataDisks)
+			for i := range vm.DataDisks {
+				vm.DataDisks[i].DeletedWithVM = deletedWithVM
+			}
+		})
+		s.Spec.Template.Image = newImage
+		s.says(s.Stall(pool.ReasonDrainBlocked), vm.Name, "pvc-1")
+		s.For(time.Hour)
+		s.staysStalled(pool.ReasonDrainBlocked, retryingRequests)
+		s.Has(perImage{oldImage: 1, newImage: 2})
+
+		deletedWithVM = false
+		s.Converge()
+		s.gone(vm)
 	})
 }

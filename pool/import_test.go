@@ -12,6 +12,7 @@ import (
 )
 
 func TestImportNamesThePoolAfterItsMakersTags(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]cloud.PoolRef{
 		"kOps":         {Owner: "prod.k8s.local", Pool: "nodes"},
 		"Giant Swarm":  {Owner: "prod", Pool: "nodepool-x7k2p"},
@@ -30,6 +31,7 @@ func TestImportNamesThePoolAfterItsMakersTags(t *testing.T) {
 }
 
 func TestImportReadsBackWhatThePoolWrote(t *testing.T) {
+	t.Parallel()
 	spec := pooltest.Spec(pool.KindUniform, 2)
 	model := &spec.Template
 	model.OS, model.ComputerNamePrefix, model.PublicIP, model.IPForwarding = cloud.Linux, "web", true, true
@@ -49,6 +51,7 @@ func TestImportReadsBackWhatThePoolWrote(t *testing.T) {
 }
 
 func TestImportNotesWhatTheSpecCannotHold(t *testing.T) {
+	t.Parallel()
 	r := estateNamed("kOps").load(t, nil, func(doc armDoc) {
 		doc["tags"].(cloud.Tags)["note"] = "two\nlines"
 		doc["properties"].(armDoc)["overprovision"] = true
@@ -67,6 +70,7 @@ func TestImportNotesWhatTheSpecCannotHold(t *testing.T) {
 }
 
 func TestImportOfWhatIsNoPool(t *testing.T) {
+	t.Parallel()
 	r := aksRig(t, 1, fake.Switches{})
 	for id, want := range map[cloud.ID]error{
 		"workers":                           cloud.Invalid,

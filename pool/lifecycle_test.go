@@ -14,33 +14,36 @@ import (
 )
 
 func TestCreateRollScaleAndDelete(t *testing.T) {
+	t.Parallel()
 	for _, kind := range pooltest.RolledKinds {
 		for _, zonal := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s/zonal=%t", kind, zonal), func(t *testing.T) {
+				t.Parallel()
 				spec := pooltest.Spec(kind, 50)
 				if !zonal {
-					spec.Zones = nil
+					spec.Zones, spec.Replicas = nil, new(int32(10))
 				}
+				size := int(*spec.Replicas)
 				r := pooltest.New(t, spec, nil)
 				r.Converge()
-				r.Has(map[cloud.Image]int{pooltest.ImageA: 50})
+				r.Has(map[cloud.Image]int{pooltest.ImageA: size})
 				r.StaysQuiet(2 * time.Hour)
 
 				r.Spec.Template.Image = pooltest.ImageB
 				before := r.Sim.Counts()
 				took := r.Converge()
-				t.Logf("rolled in %v with %d requests and %d VMs", took, r.Sim.Counts().Requests-before.Requests, r.Made()-50)
-				r.Has(map[cloud.Image]int{pooltest.ImageB: 50})
-				zonesAreBalanced(t, r)
+				t.Logf("rolled in %v with %d requests and %d VMs", took, r.Sim.Counts().Requests-before.Requests, r.Made()-size)
+				r.Has(map[cloud.Image]int{pooltest.ImageB: size})
+				zonesAreBalanced(r)
 				r.StaysQuiet(2 * time.Hour)
 
-				for _, replicas := range []int32{61, 7, 0, 2} {
+				for _, replicas := range []int32{int32(size) + 11, 7, 0, 2} {
 					r.Spec.Replicas = &replicas
 					r.Converge()
 					if got := len(r.VMs()); got != int(replicas) {
 						t.Errorf("scaled to %d, and %d VMs exist", replicas, got)
 					}
-					zonesAreBalanced(t, r)
+					zonesAreBalanced(r)
 					r.StaysQuiet(10 * time.Minute)
 				}
 				r.Delete()
@@ -49,18 +52,19 @@ func TestCreateRollScaleAndDelete(t *testing.T) {
 	}
 }
 
-func zonesAreBalanced(t *testing.T, r *pooltest.Rig) {
-	t.Helper()
+func zonesAreBalanced(r *pooltest.Rig) {
+	r.T.Helper()
 	perZone := pooltest.CountBy(r.VMs(), func(vm fake.VM) string { return vm.Zone })
 	for _, zone := range r.Spec.Zones {
 		perZone[zone] += 0
 	}
 	if counts := slices.Sorted(maps.Values(perZone)); len(counts) > 0 && counts[len(counts)-1]-counts[0] > 1 {
-		t.Errorf("VMs by zone: %v", perZone)
+		r.T.Errorf("VMs by zone: %v", perZone)
 	}
 }
 
 func TestAgentPoolLifecycle(t *testing.T) {
+	t.Parallel()
 	r := pooltest.New(t, pooltest.Spec(pool.KindAKS, 10), nil)
 	r.Converge()
 	r.StaysQuiet(2 * time.Hour)

@@ -66,6 +66,7 @@ func (m *meddler) Poll(ctx context.Context, op cloud.Operation) (cloud.Progress,
 }
 
 func TestFailedModelUpdateIsAppliedAgain(t *testing.T) {
+	t.Parallel()
 	for name, failure := range map[string]*cloud.Error{
 		"failed":    {Kind: cloud.UnknownOutcome, Code: "InternalExecutionError"},
 		"cancelled": {Kind: cloud.Conflict, Code: cloud.CodePreempted},
@@ -88,6 +89,7 @@ func TestFailedModelUpdateIsAppliedAgain(t *testing.T) {
 }
 
 func TestRejectedModelUpdateStallsAndDrainsNothing(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		vms := s.VMs()
 		s.Sim.Inject(fake.FailRequests(fake.Writes(), http.StatusForbidden, "RequestDisallowedByPolicy"))
@@ -104,6 +106,7 @@ func TestRejectedModelUpdateStallsAndDrainsNothing(t *testing.T) {
 }
 
 func TestCapacityThatRoseAfterOurReadIsKept(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 3, func(s scene) {
 		s.handToScaler()
 		s.withMeddler().beforeUpdate = func() { s.scalerAdds(5) }
@@ -117,6 +120,7 @@ func TestCapacityThatRoseAfterOurReadIsKept(t *testing.T) {
 }
 
 func TestBackendPoolAddedAfterOurReadReachesTheNewMachines(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		backendPool := s.id("Microsoft.Network/loadBalancers/backendAddressPools", "kubernetes", "kubernetes")
 		m := s.withMeddler()
@@ -130,6 +134,7 @@ func TestBackendPoolAddedAfterOurReadReachesTheNewMachines(t *testing.T) {
 }
 
 func TestFailedScaleUpDoesNotHoldADelete(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 2, func(s scene) {
 		s.Sim.Inject(fake.FailCreates(1, "VMExtensionProvisioningError"))
 		s.scale(3)
@@ -142,6 +147,7 @@ func TestFailedScaleUpDoesNotHoldADelete(t *testing.T) {
 }
 
 func TestExpiredOperationIsDropped(t *testing.T) {
+	t.Parallel()
 	for _, failures := range []int{0, 1} {
 		t.Run(fmt.Sprint("failed VMs=", failures), func(t *testing.T) {
 			onEveryKind.absent(t, 3, func(s scene) {
@@ -159,6 +165,7 @@ func TestExpiredOperationIsDropped(t *testing.T) {
 }
 
 func TestPreemptedDeleteIsRepeated(t *testing.T) {
+	t.Parallel()
 	for name, switches := range map[string]fake.Switches{"by code": {}, "by message": {PreemptionOnlyInMessage: true}} {
 		t.Run(name, func(t *testing.T) {
 			s := scene{pooltest.New(t, pooltest.Spec(pool.KindUniform, 4), &fake.Options{Switches: switches})}
@@ -180,6 +187,7 @@ func TestPreemptedDeleteIsRepeated(t *testing.T) {
 }
 
 func TestCreateWhoseReplyWasLostIsKept(t *testing.T) {
+	t.Parallel()
 	for name, restart := range map[string]func(scene){"going on": func(scene) {}, "crashing": scene.Crash} {
 		t.Run(name, func(t *testing.T) {
 			onEveryKind.running(t, 1, func(s scene) {
@@ -199,6 +207,7 @@ func TestCreateWhoseReplyWasLostIsKept(t *testing.T) {
 }
 
 func TestCrashAfterACreateKeepsTheMachineDespiteNewBootstrapData(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 1, func(s scene) {
 		s.Spec.Template.BootstrapRevision, s.Spec.Template.CustomData = "1", "first token"
 		s.Sim.Inject(fake.StaleLists(fake.Reads(), 30*time.Second))
@@ -211,6 +220,7 @@ func TestCrashAfterACreateKeepsTheMachineDespiteNewBootstrapData(t *testing.T) {
 }
 
 func TestCancelledContextMakesNoRequest(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.overARM()
 		ctx, cancel := context.WithCancel(s.T.Context())
@@ -222,6 +232,7 @@ func TestCancelledContextMakesNoRequest(t *testing.T) {
 }
 
 func TestDeleteOutwaitsANICsReservation(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 1, func(s scene) {
 		s.Sim.SetQuota(cloud.QuotaCores, 0)
 		s.Sim.Inject(fake.FailRequests(requestsTo("/usages"), http.StatusForbidden, "AuthorizationFailed"))
@@ -236,6 +247,7 @@ func TestDeleteOutwaitsANICsReservation(t *testing.T) {
 }
 
 func TestFailedCreateLeavesNoDiskInTheWay(t *testing.T) {
+	t.Parallel()
 	for _, kind := range onSingleVMs {
 		t.Run(string(kind), func(t *testing.T) {
 			s := scene{pooltest.New(t, pooltest.Spec(kind, 1), &fake.Options{Switches: fake.Switches{CascadeSkipped: true}})}
@@ -245,4 +257,16 @@ func TestFailedCreateLeavesNoDiskInTheWay(t *testing.T) {
 				[]int{s.Made(), len(s.VMs()), len(s.resources(cloud.TypeDisk)), len(s.resources(cloud.TypeNIC))}, []int{2, 1, 1, 1})
 		})
 	}
+}
+
+func TestNoCapacityIsWrittenOverRunningCreates(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 3, fake.Switches{PreemptedCreateFails: true, FailedInstancesUncounted: true}, func(s scene) {
+		s.settle()
+		s.scale(5)
+		s.Until("creating", func() bool { return s.Made() == 5 })
+		s.scale(7)
+		s.equal("peak", s.measure().peak, 7)
+		s.equal("VMs made", s.Made(), 7)
+	})
 }

@@ -16,6 +16,7 @@ import (
 )
 
 func TestPlanTellsEachChangesEffect(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.Spec.Template.Tags = cloud.Tags{"team": "web"}
 		s.settle()
@@ -35,6 +36,7 @@ func TestPlanTellsEachChangesEffect(t *testing.T) {
 }
 
 func TestPlanOfAPoolAtRestIsEmpty(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		plan := s.Plan()
 		s.equal("changes, actions and waits", len(plan.Changes)+len(plan.Actions)+len(plan.Waits), 0)
@@ -44,6 +46,7 @@ func TestPlanOfAPoolAtRestIsEmpty(t *testing.T) {
 }
 
 func TestMembersOfAPoolThatIsDoneAreComplete(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.Converge()
 		for i, vm := range s.VMs() {
@@ -57,6 +60,7 @@ func TestMembersOfAPoolThatIsDoneAreComplete(t *testing.T) {
 }
 
 func TestPlanOfAnAbsentPoolCreatesIt(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		plan := s.Plan()
 		s.equal("machines to add", plan.Forecast.Add, 3)
@@ -73,6 +77,7 @@ func planVerbs(actions []pool.Action) (verbs []pool.Verb) {
 }
 
 func TestPlanNamesTheNodesThatReconcileDrains(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		s.scale(4)
 		planned := s.Plan().Actions
@@ -82,6 +87,7 @@ func TestPlanNamesTheNodesThatReconcileDrains(t *testing.T) {
 }
 
 func TestPlanningBetweenPassesLeavesARolloutAlone(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Spec.Rollout.Canary, s.Spec.Template.Image = 1, newImage
 		s.Until("done", func() bool {
@@ -95,6 +101,7 @@ func TestPlanningBetweenPassesLeavesARolloutAlone(t *testing.T) {
 }
 
 func TestConvergeFinishesOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		arrange     func(s scene)
 		want        error
@@ -127,6 +134,7 @@ func TestConvergeFinishesOrSaysWhyNot(t *testing.T) {
 }
 
 func TestConvergeEndsWithItsContext(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		ctx, cancel := context.WithCancel(s.T.Context())
 		defer cancel()
@@ -137,6 +145,7 @@ func TestConvergeEndsWithItsContext(t *testing.T) {
 }
 
 func TestPoolsOfOneManagerRollAtOnce(t *testing.T) {
+	t.Parallel()
 	s := scene{pooltest.New(t, pooltest.Spec(pool.KindUniform, 6), nil)}
 	s.Options.Parallel = 4
 	s.overARM()

@@ -29,6 +29,7 @@ func eachQuotaShortage(t *testing.T, replicas int32, play func(s scene, leaveRoo
 }
 
 func TestSurgeShrinksToWhatIsFree(t *testing.T) {
+	t.Parallel()
 	eachQuotaShortage(t, 9, func(s scene, leaveRoom func(int)) {
 		leaveRoom(2)
 		s.Spec.Rollout.MaxSurge, s.Spec.Template.Image = "6", newImage
@@ -41,6 +42,7 @@ func TestSurgeShrinksToWhatIsFree(t *testing.T) {
 }
 
 func TestTightQuotaIsNoStall(t *testing.T) {
+	t.Parallel()
 	eachQuotaShortage(t, 6, func(s scene, leaveRoom func(int)) {
 		leaveRoom(1)
 		s.Spec.Rollout.MaxSurge, s.Spec.Template.Image = "3", newImage
@@ -54,6 +56,7 @@ func TestTightQuotaIsNoStall(t *testing.T) {
 }
 
 func TestWithNothingFreeARolloutDeletesFirst(t *testing.T) {
+	t.Parallel()
 	eachQuotaShortage(t, 6, func(s scene, leaveRoom func(int)) {
 		leaveRoom(0)
 		s.Spec.Rollout.MaxUnavailable, s.Spec.Template.Image = "1", newImage
@@ -65,6 +68,7 @@ func TestWithNothingFreeARolloutDeletesFirst(t *testing.T) {
 }
 
 func TestWithNothingFreeARolloutStallsAndResumes(t *testing.T) {
+	t.Parallel()
 	eachQuotaShortage(t, 6, func(s scene, leaveRoom func(int)) {
 		old := s.VMs()
 		leaveRoom(0)
@@ -83,6 +87,7 @@ func TestWithNothingFreeARolloutStallsAndResumes(t *testing.T) {
 }
 
 func TestQuotaStallGivesItsNumbers(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 2, func(s scene) {
 		s.Sim.SetQuota(quotaFamily, 10)
 		s.Spec.Rollout.MaxSurge, s.Spec.Template.Image = "1", newImage
@@ -94,6 +99,7 @@ func TestQuotaStallGivesItsNumbers(t *testing.T) {
 }
 
 func TestQuotaRefusalsLeakNothing(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 1, func(s scene) {
 		s.Spec.Template.PublicIP = true
 		s.Sim.SetQuota(cloud.QuotaCores, 0)
@@ -111,6 +117,7 @@ func TestQuotaRefusalsLeakNothing(t *testing.T) {
 }
 
 func TestScaleUpKeepsWhatCapacityAllows(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 2, func(s scene) {
 		s.Sim.Inject(fake.Room(2))
 		s.scale(6)
@@ -130,6 +137,7 @@ func TestScaleUpKeepsWhatCapacityAllows(t *testing.T) {
 }
 
 func TestAllocationFailureIsReportedLongBeforeTheJoinTimeout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 1, func(s scene) {
 		s.Spec.Zones = []string{"2"}
 		s.settle()

@@ -20,6 +20,7 @@ func requestsTo(suffix string) fake.Requests {
 }
 
 func TestColdStartUnderThrottlingWritesNothing(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 20, func(s scene) {
 		vms, before := s.VMs(), s.Sim.Counts()
 		s.overARM()
@@ -44,6 +45,7 @@ func TestColdStartUnderThrottlingWritesNothing(t *testing.T) {
 }
 
 func TestCapacityThatContradictsTheListIsReadAgain(t *testing.T) {
+	t.Parallel()
 	for name, capacity := range map[string]int{"zero": 0, "absent": -1, "one too few": 8, "too many": 30} {
 		t.Run(name, func(t *testing.T) {
 			onUniform.running(t, 9, func(s scene) {
@@ -62,6 +64,7 @@ func TestCapacityThatContradictsTheListIsReadAgain(t *testing.T) {
 }
 
 func TestThrottledRefreshDoesNotMakeAMachineAbsent(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.running(t, 2, func(s scene) {
 		s.scale(3)
 		s.Until("made", func() bool { return s.Made() == 3 })
@@ -76,6 +79,7 @@ func TestThrottledRefreshDoesNotMakeAMachineAbsent(t *testing.T) {
 }
 
 func TestOneThrottledListPausesEveryPool(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 1, func(s scene) {
 		s.overARM()
 		var pools []scene
@@ -113,6 +117,7 @@ func TestOneThrottledListPausesEveryPool(t *testing.T) {
 }
 
 func TestReadsGrowWithPagesNotNodes(t *testing.T) {
+	t.Parallel()
 	s := scene{pooltest.New(t, pooltest.Spec(pool.KindUniform, 600), nil)}
 	s.settle()
 	s.overARM()
@@ -126,6 +131,7 @@ func TestReadsGrowWithPagesNotNodes(t *testing.T) {
 }
 
 func TestSetThatWasDeletedIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 50, func(s scene) {
 		s.Sim.Outsider().Do(func() {
 			_, err := s.Sim.DeleteScaleSet(s.T.Context(), s.Status.Resource)
@@ -149,6 +155,7 @@ func TestSetThatWasDeletedIsMadeAgain(t *testing.T) {
 }
 
 func TestEmptyFlexibleSetThatVanishedIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	onFlexible.running(t, 0, func(s scene) {
 		s.scale(1)
 		s.settle()
@@ -166,6 +173,7 @@ func TestEmptyFlexibleSetThatVanishedIsMadeAgain(t *testing.T) {
 }
 
 func TestErrorThatSoundsLikeAbsenceCreatesNothing(t *testing.T) {
+	t.Parallel()
 	for code, status := range map[string]int{"SubscriptionNotFound": http.StatusNotFound, "PrincipalNotFound": http.StatusForbidden} {
 		t.Run(code, func(t *testing.T) {
 			onEveryKind.running(t, 3, func(s scene) {
@@ -185,6 +193,7 @@ func TestErrorThatSoundsLikeAbsenceCreatesNothing(t *testing.T) {
 }
 
 func TestLaggingListShrinksNothing(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 5, func(s scene) {
 		vms := s.VMs()
 		s.Sim.Inject(fake.StaleLists(fake.Reads(), 30*time.Second))
@@ -198,6 +207,7 @@ func TestLaggingListShrinksNothing(t *testing.T) {
 }
 
 func TestDeleteIsDoneWhenTheGroupIsGone(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Sim.DeleteGroup(s.Spec.ResourceGroup)
 		s.Repeat(s.DeletePass, "deleted", func() bool { s.ok(s.Err); return s.Last.Done })
@@ -208,6 +218,7 @@ func TestDeleteIsDoneWhenTheGroupIsGone(t *testing.T) {
 }
 
 func TestMissingGroupStallsAPool(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.Sim.DeleteGroup(s.Spec.ResourceGroup)
 		s.says(s.Stall(pool.ReasonAzureError), cloud.CodeGroupNotFound)
@@ -227,6 +238,7 @@ func (n *countedNodes) Observe(ctx context.Context, ref cloud.PoolRef, vms []clo
 }
 
 func TestAPassListsTheNodesOnce(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 20, func(s scene) {
 		nodes := &countedNodes{Nodes: s.Nodes}
 		s.Nodes = nodes
@@ -234,4 +246,26 @@ func TestAPassListsTheNodesOnce(t *testing.T) {
 		s.Pass()
 		s.equal("lists of Nodes", nodes.lists, 1)
 	})
+}
+
+func TestDirectReadThatKeepsFailingBacksOff(t *testing.T) {
+	t.Parallel()
+	for status, code := range map[int]string{http.StatusForbidden: "AuthorizationFailed", http.StatusInternalServerError: "InternalServerError"} {
+		t.Run(code, func(t *testing.T) {
+			onEveryKind.running(t, 4, func(s scene) {
+				old := s.VMs()
+				for _, vm := range old {
+					s.Sim.Inject(fake.FailRequests(requestsTo(string(vm.ID)), status, code))
+				}
+				s.Spec.Template.Image = newImage
+				s.For(30 * time.Minute)
+				s.within("requests an hour", len(s.requestsIn(func() { s.For(time.Hour) })), 1, idleRequests)
+				s.says(s.Status.Condition(pool.Stalled).Message, code)
+
+				s.Sim.ClearFaults()
+				s.Converge()
+				s.gone(old...)
+			})
+		})
+	}
 }

@@ -39,6 +39,7 @@ func (r inherited) release(crashes bool) {
 }
 
 func TestReleaseUndoesAnAdoption(t *testing.T) {
+	t.Parallel()
 	eachEstate(t, func(t *testing.T, r inherited) {
 		before := r.tags()
 		r.adopt()
@@ -54,6 +55,7 @@ func TestReleaseUndoesAnAdoption(t *testing.T) {
 }
 
 func TestReleaseGivesTheAutoscalerItsSetBack(t *testing.T) {
+	t.Parallel()
 	r := estateNamed("Giant Swarm").load(t, nil)
 	before := r.tags()
 	r.adopt()
@@ -65,6 +67,7 @@ func TestReleaseGivesTheAutoscalerItsSetBack(t *testing.T) {
 }
 
 func TestAPoolReleasedInMidRolloutCanBeAdoptedAgain(t *testing.T) {
+	t.Parallel()
 	moments := map[string]func(*pool.Counts) bool{
 		"creating": func(c *pool.Counts) bool { return c.Total > 4 },
 		"draining": func(c *pool.Counts) bool { return c.Draining > 0 },
@@ -110,6 +113,7 @@ func TestAPoolReleasedInMidRolloutCanBeAdoptedAgain(t *testing.T) {
 }
 
 func TestReleasingAnAgentPoolEndsItsDrains(t *testing.T) {
+	t.Parallel()
 	rig := aksRig(t, 3, fake.Switches{})
 	r := inherited{Rig: rig, server: overARM(rig)}
 	r.Converge()
@@ -120,6 +124,7 @@ func TestReleasingAnAgentPoolEndsItsDrains(t *testing.T) {
 }
 
 func TestALargePoolChangesHandsWithinAzuresLimits(t *testing.T) {
+	t.Parallel()
 	rig := pooltest.New(t, pooltest.Spec(pool.KindFlexible, 150), nil)
 	rig.Converge()
 	rig.Options.Parallel = 16

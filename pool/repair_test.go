@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 )
 
 func TestEvictedNodesAreReplaced(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []cloud.EvictionPolicy{cloud.EvictDelete, cloud.EvictDeallocate} {
 		for _, evicted := range []int{2, 9} {
 			t.Run(fmt.Sprintf("%s/%d", policy, evicted), func(t *testing.T) {
@@ -30,6 +32,7 @@ func TestEvictedNodesAreReplaced(t *testing.T) {
 }
 
 func TestSpotRolloutWithNoSpareCapacity(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 4, func(s scene) {
 		s.Spec.Template.Spot, s.Spec.Zones = &cloud.Spot{}, nil
 		s.settle()
@@ -47,6 +50,7 @@ func TestSpotRolloutWithNoSpareCapacity(t *testing.T) {
 }
 
 func TestUnreadyNodeIsReplacedAfterItsGrace(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Repair.After = "20m"
@@ -66,6 +70,7 @@ func TestUnreadyNodeIsReplacedAfterItsGrace(t *testing.T) {
 }
 
 func TestPassingTroubleReplacesNothing(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(vm string) fake.Fault{
 		"briefly unready":            func(vm string) fake.Fault { return fake.Unready(vm, 9*time.Minute) },
 		"briefly Failed":             func(vm string) fake.Fault { return fake.FailedButReady(vm, 2*time.Minute) },
@@ -86,6 +91,7 @@ func TestPassingTroubleReplacesNothing(t *testing.T) {
 }
 
 func TestDisabledRepairLeavesAnUnreadyNode(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Repair.Disabled = true
@@ -97,6 +103,7 @@ func TestDisabledRepairLeavesAnUnreadyNode(t *testing.T) {
 }
 
 func TestOutageDoesNotDeleteTheFleet(t *testing.T) {
+	t.Parallel()
 	for _, replicas := range []int32{2, 10} {
 		t.Run(fmt.Sprint(replicas), func(t *testing.T) {
 			onEveryKind.running(t, replicas, func(s scene) {
@@ -117,6 +124,7 @@ func TestOutageDoesNotDeleteTheFleet(t *testing.T) {
 }
 
 func TestOutageKeepsTheOnlyNode(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 1, func(s scene) {
 		only := s.VMs()[0]
 		s.Sim.Inject(fake.Outage(3 * time.Hour))
@@ -128,6 +136,7 @@ func TestOutageKeepsTheOnlyNode(t *testing.T) {
 }
 
 func TestMaxUnhealthyCapsRepairs(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 10, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Repair.MaxUnhealthy = "2"
@@ -146,6 +155,7 @@ func TestMaxUnhealthyCapsRepairs(t *testing.T) {
 }
 
 func TestReplacementsThatKeepFailingBackOff(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Sim.Inject(fake.FailCreates(1000, "InternalExecutionError"))
 		s.ok(s.Sim.Outsider().DeleteVM(s.VMs()[0].Name))
@@ -161,6 +171,7 @@ func TestReplacementsThatKeepFailingBackOff(t *testing.T) {
 }
 
 func TestFailedBootstrapCostsOnlyTheNewMachine(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 5, func(s scene) {
 		healthy, set := s.VMs(), s.Status.Resource
 		s.Sim.Inject(fake.FailCreates(1, "VMExtensionProvisioningError"))
@@ -175,6 +186,7 @@ func TestFailedBootstrapCostsOnlyTheNewMachine(t *testing.T) {
 }
 
 func TestPoolWhoseNodesNeverJoinedRecovers(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 4, func(s scene) {
 		s.Sim.Inject(fake.BadImage(oldImage))
 		s.For(time.Hour)
@@ -186,6 +198,7 @@ func TestPoolWhoseNodesNeverJoinedRecovers(t *testing.T) {
 }
 
 func TestNamedNodesAreReplacedDespiteAnOutage(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vms := s.VMs()
 		for _, vm := range vms {
@@ -195,5 +208,54 @@ func TestNamedNodesAreReplacedDespiteAnOutage(t *testing.T) {
 		s.Spec.Remove = []string{vms[0].UID, vms[1].UID, vms[2].UID}
 		s.Converge()
 		s.gone(vms...)
+	})
+}
+
+func TestRolloutInAnOutageDoesNotUseMaxUnavailable(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 4, func(s scene) {
+		old := s.VMs()
+		s.Sim.Inject(fake.Outage(0))
+		s.For(time.Minute)
+		s.Spec.Rollout.MaxUnavailable, s.Spec.Template.Image = "100%", newImage
+		s.For(time.Hour)
+		s.untouched(old...)
+		s.reports(pool.Stalled, pool.True, pool.ReasonOutage)
+
+		s.Sim.ClearFaults()
+		s.Converge()
+		s.Has(perImage{newImage: 4})
+	})
+}
+
+func TestFailureThatEchoesBootstrapDataIsScrubbed(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 1, func(s scene) {
+		s.Spec.Template.CustomData, s.Spec.Template.BootstrapRevision = secretMarker, "1"
+		s.editVMs(func(vm *cloud.VM) {
+			if vm.FailureCode != "" {
+				vm.FailureMessage = "cannot run " + secretMarker
+			}
+		})
+		s.Sim.Inject(fake.FailCreates(2, "OSProvisioningClientError"))
+		var said strings.Builder
+		s.Until("done", func() bool {
+			fmt.Fprintf(&said, "%+v %v\n", s.Last, s.Err)
+			return s.Last.Done
+		})
+		s.equal("the rest of the message is reported", strings.Contains(said.String(), "cannot run"), true)
+		s.equal("the secret", secretIn(said.String()), "")
+	})
+}
+
+func TestEvictionThatNoListShowsYetStillCountsAgainstTheFloor(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 4, func(s scene) {
+		s.Spec.Template.Spot = &cloud.Spot{}
+		s.settle()
+		s.Sim.Inject(fake.StaleLists(fake.Reads(), 30*time.Second), fake.Evict(2))
+		s.Spec.Rollout.MaxUnavailable, s.Spec.Template.Image = "1", newImage
+		s.equal("fewest serving", s.measure().fewestServing, 2)
+		s.Has(perImage{newImage: 4})
 	})
 }

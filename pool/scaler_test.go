@@ -26,6 +26,7 @@ func (s scene) scalerAdds(n int) {
 }
 
 func TestSurgeIsNotMistakenForTheScalersCount(t *testing.T) {
+	t.Parallel()
 	for _, crashing := range []bool{false, true} {
 		t.Run(fmt.Sprint("crashing=", crashing), func(t *testing.T) {
 			onEveryKind.absent(t, 3, func(s scene) {
@@ -48,6 +49,7 @@ func TestSurgeIsNotMistakenForTheScalersCount(t *testing.T) {
 }
 
 func TestScalersChangesAtRestAreKept(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 4, func(s scene) {
 		s.handToScaler()
 		s.Spec.Template.Image = newImage
@@ -68,6 +70,7 @@ func TestScalersChangesAtRestAreKept(t *testing.T) {
 }
 
 func TestScalerGrowsThePoolInMidRollout(t *testing.T) {
+	t.Parallel()
 	for name, moment := range map[string]func(fake.VM) bool{"while the surge boots": vmIsNew, "as drains begin": vmIsNewAndReady} {
 		t.Run(name, func(t *testing.T) {
 			onUniform.absent(t, 6, func(s scene) {
@@ -82,6 +85,7 @@ func TestScalerGrowsThePoolInMidRollout(t *testing.T) {
 }
 
 func TestScalerShrinksThePoolInMidRollout(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 6, func(s scene) {
 		s.handToScaler()
 		s.rollUntil(1, vmIsNew)
@@ -93,6 +97,7 @@ func TestScalerShrinksThePoolInMidRollout(t *testing.T) {
 }
 
 func TestSurgeNodesAreShieldedAndTheirLossIsMadeGood(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 5, func(s scene) {
 		s.handToScaler()
 		s.Spec.Rollout = pool.Rollout{MaxSurge: "1", Canary: 1}
@@ -117,6 +122,7 @@ func TestSurgeNodesAreShieldedAndTheirLossIsMadeGood(t *testing.T) {
 }
 
 func TestEvictionsLowerAScalersCountWithoutAWrite(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 9, func(s scene) {
 		s.Spec.Template.Spot = &cloud.Spot{}
 		s.handToScaler()
@@ -131,6 +137,7 @@ func TestEvictionsLowerAScalersCountWithoutAWrite(t *testing.T) {
 }
 
 func TestPoolThatOwnsItsCountDrainsWhatOthersAdded(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		s.scalerAdds(7)
 		s.Sim.Advance(5 * time.Minute)
@@ -148,6 +155,7 @@ func (s scene) underAutoscaler(value string) {
 }
 
 func TestAutoscalerIsTurnedOffTwoMinutesBeforeTheSurge(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 6, func(s scene) {
 		s.underAutoscaler("true")
 		s.Spec.Template.Image = newImage
@@ -165,6 +173,7 @@ func TestAutoscalerIsTurnedOffTwoMinutesBeforeTheSurge(t *testing.T) {
 }
 
 func TestAutoscalerTagIsRestoredOnEveryExit(t *testing.T) {
+	t.Parallel()
 	for name, exit := range map[string]func(s scene){
 		"a crash":       func(s scene) { s.Crash(); s.Converge() },
 		"a revert":      func(s scene) { s.Spec.Template.Image = oldImage; s.Converge() },
@@ -206,10 +215,29 @@ func TestAutoscalerTagIsRestoredOnEveryExit(t *testing.T) {
 }
 
 func TestAutoscalerTagThatWasOffStaysOff(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 3, func(s scene) {
 		s.underAutoscaler("false")
 		s.Spec.Template.Image = newImage
 		s.Converge()
 		s.equal("the tag", s.set().Tags[discoveryTag], "false")
+	})
+}
+
+func TestAutoscalerIsBackWhileOnlyABlockedDrainRemains(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 6, func(s scene) {
+		s.underAutoscaler("true")
+		s.Sim.Inject(fake.StuckDrainOf(s.VMs()[0].UID))
+		s.Spec.Template.Image = newImage
+		s.Stall(pool.ReasonDrainBlocked)
+		s.For(5 * time.Minute)
+		s.equal("the tag", s.set().Tags[discoveryTag], "true")
+		s.StaysQuiet(time.Hour)
+
+		s.Sim.ClearFaults()
+		s.Converge()
+		s.Has(perImage{newImage: 6})
+		s.equal("the tag at the end", s.set().Tags[discoveryTag], "true")
 	})
 }

@@ -1,17 +1,13 @@
 package pool_test
 
 import (
+	"context"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/azpool/azpool/cloud"
-	"github.com/azpool/azpool/cloud/armsim"
-	"github.com/azpool/azpool/cloud/azure"
 	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/internal/pooltest"
 	"github.com/azpool/azpool/pool"
@@ -41,10 +37,18 @@ var (
 // absent starts from a pool that does not exist yet.
 func (kinds sceneKinds) absent(t *testing.T, replicas int32, play func(s scene)) {
 	t.Helper()
-	pooltest.Each(t, kinds, replicas, func(t *testing.T, r *pooltest.Rig) {
-		t.Parallel()
-		play(scene{r})
-	})
+	kinds.switched(t, replicas, fake.Switches{}, play)
+}
+
+// switched is absent, in a world that takes the other reading of some facts about Azure.
+func (kinds sceneKinds) switched(t *testing.T, replicas int32, switches fake.Switches, play func(s scene)) {
+	t.Helper()
+	for _, kind := range kinds {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			play(scene{pooltest.New(t, pooltest.Spec(kind, replicas), &fake.Options{Switches: switches})})
+		})
+	}
 }
 
 // running starts from a pool that is at rest on the old image.
@@ -66,11 +70,46 @@ func (s scene) settle() {
 // overARM puts the Azure backend and the ARM simulator between the pool and the world.
 func (s scene) overARM() {
 	s.T.Helper()
-	server := armsim.New(s.Sim, nil)
-	backend, err := azure.New(s.Sim.Subscription(), server.Credential(), &azure.Options{Client: server.ClientOptions(), Clock: s.Sim.Clock()})
-	s.ok(err)
-	s.Backend = backend
+	overARM(s.Rig)
+}
+
+// editedVMs is a backend that edits each VM that it reads.
+type editedVMs struct {
+	*fake.Cloud
+	edit func(*cloud.VM)
+}
+
+func (s scene) editVMs(edit func(*cloud.VM)) {
+	s.Backend = editedVMs{s.Sim, edit}
 	s.Restart()
+}
+
+func (e editedVMs) one(vm cloud.VM, err error) (cloud.VM, error) {
+	e.edit(&vm)
+	return vm, err
+}
+
+func (e editedVMs) all(vms []cloud.VM, err error) ([]cloud.VM, error) {
+	for i := range vms {
+		e.edit(&vms[i])
+	}
+	return vms, err
+}
+
+func (e editedVMs) GetVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	return e.one(e.Cloud.GetVM(ctx, id))
+}
+
+func (e editedVMs) GetInstance(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	return e.one(e.Cloud.GetInstance(ctx, id))
+}
+
+func (e editedVMs) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, error) {
+	return e.all(e.Cloud.ListVMs(ctx, query))
+}
+
+func (e editedVMs) ListInstances(ctx context.Context, set cloud.ID) ([]cloud.VM, error) {
+	return e.all(e.Cloud.ListInstances(ctx, set))
 }
 
 // neighbour returns another pool of the same Manager, which does not exist yet.
@@ -150,16 +189,12 @@ func (s scene) requestsIn(do func()) []fake.Event {
 
 func (s scene) ok(err error) {
 	s.T.Helper()
-	if err != nil {
-		s.T.Fatal(err)
-	}
+	succeeds(s.Rig, err)
 }
 
 func (s scene) equal(what string, got, want any) {
 	s.T.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		s.T.Errorf("%s (-want +got):\n%s", what, diff)
-	}
+	alike(s.Rig, what, want, got)
 }
 
 func (s scene) within(what string, got, least, most int) {
@@ -171,11 +206,7 @@ func (s scene) within(what string, got, least, most int) {
 
 func (s scene) says(text string, parts ...string) {
 	s.T.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			s.T.Errorf("%q lacks %q", text, part)
-		}
-	}
+	mentions(s.Rig, text, parts...)
 }
 
 // reports checks a condition, and that its message holds each part.

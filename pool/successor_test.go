@@ -13,6 +13,7 @@ import (
 )
 
 func TestUniformPoolRefusesASuccessorUntilAllowed(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 6, func(s scene) {
 		vms, first := s.VMs(), s.Status.Resource
 		s.Spec.Template.AdminUser, s.Spec.Rollout.MaxUnavailable = "operator", "1"
@@ -31,6 +32,7 @@ func TestUniformPoolRefusesASuccessorUntilAllowed(t *testing.T) {
 }
 
 func TestPoolThatNeedsASuccessorIsStillDeleted(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 2, func(s scene) {
 		s.Spec.Zones = []string{"1"}
 		s.Stall(pool.ReasonNeedsSuccessor)
@@ -39,6 +41,7 @@ func TestPoolThatNeedsASuccessorIsStillDeleted(t *testing.T) {
 }
 
 func TestNoNodeIsDrainedUntilTheNewPrincipalIsAcknowledged(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 3, func(s scene) {
 		s.Spec.Template.Identity.SystemAssigned = true
 		s.settle()
@@ -61,6 +64,7 @@ func TestNoNodeIsDrainedUntilTheNewPrincipalIsAcknowledged(t *testing.T) {
 }
 
 func TestGoingBackFromASuccessorKeepsTheFirstSet(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 6, func(s scene) {
 		first := s.Status.Resource
 		s.keepPrevious()
@@ -72,6 +76,7 @@ func TestGoingBackFromASuccessorKeepsTheFirstSet(t *testing.T) {
 }
 
 func TestNewFaultDomainCountMovesAFlexiblePool(t *testing.T) {
+	t.Parallel()
 	onFlexible.absent(t, 4, func(s scene) {
 		s.Spec.Zones, s.Spec.FaultDomains = nil, 2
 		s.settle()
@@ -93,6 +98,7 @@ func TestNewFaultDomainCountMovesAFlexiblePool(t *testing.T) {
 }
 
 func TestNewFaultDomainCountIsReportedForAnAvailabilitySet(t *testing.T) {
+	t.Parallel()
 	sceneKinds{pool.KindMachines}.absent(t, 2, func(s scene) {
 		s.Spec.Zones, s.Spec.FaultDomains = nil, 2
 		s.settle()
@@ -114,10 +120,20 @@ func TestNewFaultDomainCountIsReportedForAnAvailabilitySet(t *testing.T) {
 }
 
 func TestNewZonesMoveThePool(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 4, func(s scene) {
 		s.Spec.Zones, s.Spec.Rollout.AllowSuccessor = []string{"1", "3"}, s.Spec.Kind == pool.KindUniform
 		s.Converge()
 		s.equal("VMs by zone", pooltest.CountBy(s.VMs(), func(vm fake.VM) string { return vm.Zone }), map[string]int{"1": 2, "3": 2})
 		s.Delete()
+	})
+}
+
+func TestDroppingAZoneDoesNotStrandItsLastNode(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 6, func(s scene) {
+		s.Spec.Zones, s.Spec.Rollout.AllowSuccessor = []string{"1", "2"}, true
+		s.within("minutes", int(s.Converge().Minutes()), 1, 30)
+		s.equal("VMs by zone", s.perZone(), []int{3, 3})
 	})
 }

@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ func (s scene) stairs(skip int) (steps [][]fake.VM) {
 }
 
 func TestStaircaseTakesAStepOnceTheLastOneRuns(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 13, func(s scene) {
 		s.Spec.Zones = nil
 		s.settle()
@@ -43,6 +45,7 @@ func TestStaircaseTakesAStepOnceTheLastOneRuns(t *testing.T) {
 
 // A Uniform set takes one write at a time, so there each step waits for the last to end.
 func TestSpotStaircaseDoesNotWaitForMachinesToRun(t *testing.T) {
+	t.Parallel()
 	onSingleVMs.absent(t, 6, func(s scene) {
 		s.Spec.Template.Spot, s.Spec.Rollout.Step = &cloud.Spot{}, 2
 		s.Until("all made", func() bool { return s.Made() == 6 })
@@ -52,6 +55,7 @@ func TestSpotStaircaseDoesNotWaitForMachinesToRun(t *testing.T) {
 }
 
 func TestSpotStaircaseGoesOnPastMachinesThatNeverRun(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 6, func(s scene) {
 		s.Spec.Template.Spot, s.Spec.Rollout.Step = &cloud.Spot{}, 2
 		s.Sim.Inject(fake.FailCreates(2, "AllocationFailed"))
@@ -61,6 +65,7 @@ func TestSpotStaircaseGoesOnPastMachinesThatNeverRun(t *testing.T) {
 }
 
 func TestSurgeIsCountedFromReplicasNotFromOldNodes(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 10, func(s scene) {
 		s.Spec.Protect = []string{s.VMs()[0].Name, s.VMs()[1].Name, s.VMs()[2].Name}
 		s.Spec.Template.Image = newImage
@@ -78,6 +83,7 @@ func (s scene) withNodeTest(test rollout.NodeTest) {
 }
 
 func TestNodeTestReplacesOnlyTheNodesThatFailIt(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 6, func(s scene) {
 		s.Spec.Zones = nil
 		s.settle()
@@ -97,6 +103,7 @@ func TestNodeTestReplacesOnlyTheNodesThatFailIt(t *testing.T) {
 }
 
 func TestNodeTestThatNewNodesFailTooDoesNotGrowThePoolForEver(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 4, func(s scene) {
 		s.withNodeTest(func(node cloud.Node) string { return "the kubelet is " + node.KubeletVersion })
 		s.says(s.Stall(pool.ReasonHalted), "outdated as well", "the kubelet is v1.33.5")
@@ -107,6 +114,7 @@ func TestNodeTestThatNewNodesFailTooDoesNotGrowThePoolForEver(t *testing.T) {
 }
 
 func TestOldMachineThatNeverJoinedIsNoReplacement(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		s.Sim.Inject(fake.FailCreates(1, "VMExtensionProvisioningError"))
 		s.scale(4)
@@ -116,5 +124,53 @@ func TestOldMachineThatNeverJoinedIsNoReplacement(t *testing.T) {
 		s.Converge()
 		s.gone(vms...)
 		s.equal("ready VMs", s.count(vmIsReady), 4)
+	})
+}
+
+func TestSurgeIsCappedByWhatASetHolds(t *testing.T) {
+	t.Parallel()
+	for kind, most := range map[pool.Kind]int32{pool.KindUniform: 1000, pool.KindMachines: 200} {
+		sceneKinds{kind}.absent(t, most-2, func(s scene) {
+			s.Spec.Zones = nil
+			s.Converge()
+			s.rollUntil(1, vmIsNew)
+			s.For(20 * time.Second)
+			s.equal("VMs", len(s.VMs()), int(most))
+			s.ok(s.Err)
+			s.says(fmt.Sprint(s.Last.Waits), fmt.Sprint("holds at most ", most))
+			s.reports(pool.Stalled, pool.False, pool.ReasonAsExpected)
+		})
+	}
+}
+
+func TestZonalRolloutWithASlotForEachZoneMakesNoExtraMachine(t *testing.T) {
+	t.Parallel()
+	for replicas, surge := range map[int]rollout.Amount{6: "3", 9: "4", 12: "3", 14: "6"} {
+		t.Run(fmt.Sprint(replicas, "+", surge), func(t *testing.T) {
+			onUniform.running(t, int32(replicas), func(s scene) {
+				s.Spec.Rollout.MaxSurge, s.Spec.Template.Image = surge, newImage
+				s.Converge()
+				s.equal("VMs made", s.Made(), 2*replicas)
+				zonesAreBalanced(s.Rig)
+			})
+		})
+	}
+}
+
+func TestRolloutEndsWithAConditionIfAzureLeavesTheZonesUneven(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 6, func(s scene) {
+		// Every new instance shows in the first zone.
+		s.editVMs(func(vm *cloud.VM) {
+			if vm.Image == newImage {
+				vm.Zone = "1"
+			}
+		})
+		s.Spec.Template.Image = newImage
+		s.settle()
+		s.Has(perImage{newImage: 6})
+		s.reports(pool.Degraded, pool.True, pool.ReasonZonesUnbalanced, "after 3 tries", "from 0 to 6")
+		s.within("VMs made to even out the zones", s.Made()-12, 3, 8)
+		s.StaysQuiet(time.Hour)
 	})
 }

@@ -131,6 +131,7 @@ func (s scene) readNIC(t *cloud.Template) {
 }
 
 func TestEveryTemplateFieldReachesTheMachines(t *testing.T) {
+	t.Parallel()
 	for name := range templateChanges(scene{}) {
 		t.Run(name, func(t *testing.T) {
 			onEveryKind.absent(t, 1, func(s scene) {
@@ -160,6 +161,7 @@ func TestEveryTemplateFieldReachesTheMachines(t *testing.T) {
 }
 
 func TestWindowsPool(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 2, func(s scene) {
 		const password = "correct-Horse-9"
 		s.overARM()
@@ -179,6 +181,7 @@ func TestWindowsPool(t *testing.T) {
 }
 
 func TestNewSetNeitherOverprovisionsNorUpgradesItself(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 3, func(s scene) {
 		s.overARM()
 		s.Converge()
@@ -189,6 +192,7 @@ func TestNewSetNeitherOverprovisionsNorUpgradesItself(t *testing.T) {
 }
 
 func TestInvalidSpecGivesAllItsFaultsBeforeAnyRequest(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 3, func(s scene) {
 		s.Spec.Replicas, s.Spec.Template.AdminUser, s.Spec.Template.SSHPublicKeys, s.Spec.Rollout.MaxSurge = nil, "", nil, "lots"
 		s.Pass()
@@ -199,6 +203,7 @@ func TestInvalidSpecGivesAllItsFaultsBeforeAnyRequest(t *testing.T) {
 }
 
 func TestRotatingATokenReplacesNoNode(t *testing.T) {
+	t.Parallel()
 	onEveryKind.absent(t, 2, func(s scene) {
 		s.overARM()
 		s.Sim.ExpectSecret("join-token")
@@ -235,6 +240,7 @@ func (s scene) useTenModels() {
 }
 
 func TestRolloutGetsPastTheTenModelLimit(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 1, func(s scene) {
 		s.useTenModels()
 		s.Spec.Template.Image = newImage
@@ -244,6 +250,7 @@ func TestRolloutGetsPastTheTenModelLimit(t *testing.T) {
 }
 
 func TestRotatingTokensRunsIntoTheTenModelLimit(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 1, func(s scene) {
 		s.useTenModels()
 		vms := s.VMs()
@@ -261,6 +268,7 @@ func TestRotatingTokensRunsIntoTheTenModelLimit(t *testing.T) {
 }
 
 func TestOverridesReplaceNodesOnlyIfTheySaySo(t *testing.T) {
+	t.Parallel()
 	for _, replaces := range []bool{false, true} {
 		t.Run(fmt.Sprint("replacesNodes=", replaces), func(t *testing.T) {
 			onEveryKind.running(t, 2, func(s scene) {
@@ -282,6 +290,7 @@ func TestOverridesReplaceNodesOnlyIfTheySaySo(t *testing.T) {
 }
 
 func TestNoInstanceIsUpgradedInPlace(t *testing.T) {
+	t.Parallel()
 	onUniform.running(t, 4, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Rollout.Windows, s.Spec.Template.Size = []pool.Window{tokyoEvening}, "Standard_D8s_v5"

@@ -13,6 +13,7 @@ import (
 var tokyoEvening = pool.Window{Start: "0 21 * * *", Duration: "2h", TimeZone: "Asia/Tokyo"}
 
 func TestRolloutWaitsForItsWindow(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		old := s.VMs()
 		s.Spec.Rollout.Windows, s.Spec.Template.Image = []pool.Window{tokyoEvening}, newImage
@@ -30,6 +31,7 @@ func TestRolloutWaitsForItsWindow(t *testing.T) {
 }
 
 func TestNoDrainBeginsOutsideAWindow(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 9, func(s scene) {
 		s.Spec.Rollout = pool.Rollout{MaxSurge: "1", Windows: []pool.Window{{Start: "0 * * * *", Duration: "7m"}}}
 		s.Spec.Template.Image = newImage
@@ -48,6 +50,7 @@ func TestNoDrainBeginsOutsideAWindow(t *testing.T) {
 }
 
 func TestRepairsGrowthAndRemovalsGoOnOutsideAWindow(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 6, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Rollout.Windows, s.Spec.Template.Image = []pool.Window{tokyoEvening}, newImage
@@ -62,6 +65,7 @@ func TestRepairsGrowthAndRemovalsGoOnOutsideAWindow(t *testing.T) {
 }
 
 func TestScaleInWaitsForAWindowAndDeleteDoesNot(t *testing.T) {
+	t.Parallel()
 	onEveryKind.running(t, 3, func(s scene) {
 		vms := s.VMs()
 		s.Spec.Rollout.Windows = []pool.Window{tokyoEvening}
@@ -74,6 +78,7 @@ func TestScaleInWaitsForAWindowAndDeleteDoesNot(t *testing.T) {
 }
 
 func TestWindowFollowsSummerTime(t *testing.T) {
+	t.Parallel()
 	s := scene{pooltest.New(t, pooltest.Spec(pool.KindMachines, 1), &fake.Options{Start: time.Date(2030, time.July, 5, 12, 0, 0, 0, time.UTC)})}
 	s.settle()
 	s.Spec.Rollout.Windows = []pool.Window{{Start: "0 4 * * SUN", Duration: "1h"}, {Start: "0 2 * * SAT", Duration: "1h", TimeZone: "Europe/Berlin"}}

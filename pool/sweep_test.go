@@ -1,0 +1,63 @@
+package pool_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/pool"
+)
+
+func TestThrottledSweepIsNotACleanOne(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.switched(t, 2, fake.Switches{CascadeSkipped: true}, func(s scene) {
+		s.settle()
+		s.Sim.Inject(fake.ThrottleRequests(requestsTo("/disks"), time.Minute))
+		s.Repeat(s.DeletePass, "stalled or done", func() bool { return s.Last.Done || s.Status.Is(pool.Stalled) })
+		s.equal("disks", len(s.resources(cloud.TypeDisk)), 2)
+		s.reports(pool.Deleting, pool.True, pool.ReasonDeleting)
+		s.says(s.Status.Condition(pool.Stalled).Message, "throttled")
+
+		s.Sim.ClearFaults()
+		s.Delete()
+	})
+}
+
+func TestSweepsOfSeveralPoolsShareTheirLists(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 1, func(s scene) {
+		pools := []scene{s, s.neighbour("second"), s.neighbour("third"), s.neighbour("fourth")}
+		for _, p := range pools {
+			p.settle()
+		}
+		listsAfterARestart := func(pools []scene) int {
+			s.Restart()
+			requests := s.requestsIn(func() {
+				for range 12 {
+					for _, p := range pools {
+						p.Manager = s.Manager
+						p.Pass()
+					}
+					s.Sim.Advance(15 * time.Second)
+				}
+			})
+			return len(slices.DeleteFunc(requests, func(e fake.Event) bool { return !strings.HasSuffix(e.Path, "/disks") }))
+		}
+		alone := listsAfterARestart(pools[:1])
+		s.within("lists of disks for one pool", alone, 1, 2)
+		s.equal("lists of disks for four pools", listsAfterARestart(pools), alone)
+	})
+}
+
+func TestDeleteEndsThoughStatusIsNeverKept(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 3, func(s scene) {
+		start := s.Sim.Now()
+		s.Repeat(func() pool.Result { s.Status = pool.Status{}; return s.DeletePass() }, "deleted", func() bool { return s.Last.Done })
+		s.within("minutes", int(s.Sim.Now().Sub(start).Minutes()), 1, 10)
+		s.equal("what is left", len(s.Sim.Resources()), 0)
+	})
+}
