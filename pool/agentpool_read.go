@@ -61,7 +61,9 @@ func (a agentPool) locate(ctx context.Context) error {
 	if mem.agentPoolBusy {
 		every = a.busyEvery()
 	}
-	if mem.stale || mem.setsDue || a.dueAt(mem.agentPoolAt.Add(every)) {
+	// Reads that failed are finished before the next round begins, or every round would have to succeed in one pass.
+	owed := mem.holds[reading].failures > 0 && a.prior.Condition(Ready).Status == Unknown && !mem.agentPoolAt.IsZero() && a.now.Sub(mem.agentPoolAt) < 10*time.Minute
+	if mem.stale || !owed && (mem.setsDue || a.dueAt(mem.agentPoolAt.Add(every))) {
 		before := mem.agentPool
 		if err := a.readAgentPool(ctx); err != nil {
 			return err

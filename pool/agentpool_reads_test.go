@@ -1,0 +1,20 @@
+package pool_test
+
+import (
+	"testing"
+
+	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/internal/pooltest"
+	"github.com/azpool/azpool/pool"
+)
+
+func TestAgentPoolUpgradeIsDoneThoughHalfOfAllRequestsFail(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(4) {
+		s := scene{pooltest.New(t, pooltest.Spec(pool.KindAKS, 3), &fake.Options{Seed: seed})}
+		s.Converge()
+		s.Sim.Inject(fake.Throttle(0.3), fake.ServerError(0.3))
+		s.Spec.AKS.KubernetesVersion = "1.33"
+		s.within("minutes", int(s.Converge().Minutes()), 1, 120)
+	}
+}
