@@ -91,6 +91,10 @@ func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
 			return
 		}
 		if len(plan.Create) == 0 {
+			// A stand-in that failed is made again by resuming its operation.
+			if agents.Provisioning != cloud.Succeeded && len(plan.Drain)+len(plan.Continue)+len(plan.Release) == 0 {
+				a.update(ctx, agents)
+			}
 			return
 		}
 		count, reason = live+len(plan.Create), plan.Create[0].Reason

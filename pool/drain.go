@@ -190,14 +190,34 @@ func endangeredDisk(vm cloud.VM) cloud.ID {
 // stillUnready drops the victims that were chosen as unready, had no Node to cordon, and
 // have come into service since.
 func (p *pass) stillUnready(ctx context.Context, victims []victim) []victim {
-	var vms []cloud.VM
+	var unready []*member
 	for _, v := range victims {
 		if v.node == nil && !v.Ready {
-			vms = append(vms, v.vm.VM)
+			unready = append(unready, v.member)
 		}
 	}
-	if len(vms) == 0 {
+	if len(unready) == 0 {
 		return victims
+	}
+	serving := p.serving(ctx, unready)
+	if serving == nil {
+		return nil
+	}
+	return slices.DeleteFunc(victims, func(v victim) bool {
+		if v.node != nil || v.Ready || !serving[v.vm] {
+			return false
+		}
+		v.forgetDrain()
+		p.soon(0)
+		return true
+	})
+}
+
+// serving asks again which of these members are Ready. It returns nil if it cannot tell.
+func (p *pass) serving(ctx context.Context, members []*member) map[*inventory.Machine]bool {
+	vms := make([]cloud.VM, len(members))
+	for i, m := range members {
+		vms[i] = m.vm.VM
 	}
 	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, vms)
 	if p.nodesFailed("see", err); err != nil {
@@ -209,14 +229,7 @@ func (p *pass) stillUnready(ctx context.Context, victims []victim) []victim {
 			serving[m] = true
 		}
 	}
-	return slices.DeleteFunc(victims, func(v victim) bool {
-		if v.node != nil || v.Ready || !serving[v.vm] {
-			return false
-		}
-		v.forgetDrain()
-		p.soon(0)
-		return true
-	})
+	return serving
 }
 
 // giveBack ends the drains of machines that no delete has reached, and returns those.

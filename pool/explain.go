@@ -31,7 +31,7 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 			}
 		case m.Joining:
 			joining++
-			if p.now.Sub(m.Created) < 4*time.Minute {
+			if p.now.Sub(m.started) < 4*time.Minute {
 				p.soon(nodeInterval)
 			}
 		case !m.Ready:

@@ -76,7 +76,7 @@ func calmSince(members []*member, tolerated int) (since time.Time, calm bool) {
 // overdue returns why an unready member has had its time, or "".
 func (p *pass) overdue(m *member, calm time.Time) string {
 	if m.neverReady {
-		if p.dueAt(latest(m.Created, calm).Add(p.cfg.readyTimeout)) {
+		if p.dueAt(latest(m.started, calm).Add(p.cfg.readyTimeout)) {
 			return fmt.Sprintf("not Ready within %v%s", p.cfg.readyTimeout, suffix(m.vm.FailureCode))
 		}
 	} else if p.dueAt(latest(m.since, calm).Add(p.cfg.repairAfter)) {

@@ -18,6 +18,8 @@ type member struct {
 	vm *inventory.Machine
 	// node is nil until the machine has joined.
 	node *cloud.Node
+	// started is when the machine's time to become Ready began.
+	started time.Time
 	// since is when Ready last changed, as far as is known.
 	since time.Time
 	// neverReady says that the machine is known not to have served yet.
@@ -55,10 +57,9 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 	}
 
 	p.strays, p.byName = nil, nil
-	// hasNode says, for each departed VM, whether a Node is left.
-	hasNode := make(map[string]bool, len(p.mem.departed))
+	departed, hasNode := make(map[string]string, len(p.mem.departed)), map[string]bool{}
 	for _, vm := range p.mem.departed {
-		hasNode[vm.ID.Key()] = false
+		departed[vm.ID.Key()] = vm.UID
 	}
 	joined := make(map[*inventory.Machine]*cloud.Node, len(nodes))
 	for i := range nodes {
@@ -67,10 +68,10 @@ func (p *pass) meet(ctx context.Context, r reader) bool {
 		switch m := p.mem.roster.Find(node.VM); {
 		case m == nil && node.FromVM:
 		case m == nil:
-			_, gone := hasNode[node.VM.Key()]
-			if gone {
-				hasNode[node.VM.Key()] = true
-			}
+			// A VM that no list has shown yet may have taken the ID.
+			key := node.VM.Key()
+			gone := node.VMUID != "" && cloud.HardwareKey(node.VMUID) == cloud.HardwareKey(departed[key])
+			hasNode[key] = true
 			p.strays = append(p.strays, stray{*node, gone})
 		case !p.isPredecessor(node, m):
 			if other := joined[m]; other == nil || node.Created.After(other.Created) {
@@ -146,12 +147,16 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	if node != nil && node.Ready == m.Ready && !node.Since.IsZero() {
 		m.since = node.Since
 	}
+	// Timeouts run on this process's clock where they can, since Azure's may differ.
+	if m.started = m.Created; vm.Fresh || vm.FirstSeen.Sub(p.mem.firstPass) > inventory.Lag {
+		m.started = vm.FirstSeen
+	}
 	if !vm.EverReady {
-		seenFromBirth := vm.FirstSeen.Sub(m.Created) < 2*p.cfg.readyTimeout
+		seenFromBirth := vm.FirstSeen.Sub(m.started) < 2*p.cfg.readyTimeout
 		m.neverReady = node == nil && seenFromBirth || node != nil && node.Since.Sub(node.Created) < 2*clockSlack
 		// One lagging list could show a machine that served and is long gone.
 		unconfirmed := node == nil && vm.ReadAt.Sub(vm.FirstSeen) < inventory.Lag && p.goal != toPlan
-		m.Joining = !m.Deleting && (p.now.Sub(m.Created) < p.cfg.readyTimeout || m.neverReady && unconfirmed)
+		m.Joining = !m.Deleting && (p.now.Sub(m.started) < p.cfg.readyTimeout || m.neverReady && unconfirmed)
 	}
 
 	switch {

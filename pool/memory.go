@@ -126,6 +126,8 @@ type vmMemory struct {
 	// litter says that parts may be left over, and swept is the time of the last sweep.
 	litter bool
 	swept  time.Time
+	// lastCleared is when a sweep last deleted something.
+	lastCleared time.Time
 	// partsReleased says that Release has been through the parts.
 	partsReleased bool
 }

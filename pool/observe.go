@@ -64,7 +64,7 @@ func (p *pass) suspects() (suspects []*inventory.Machine) {
 			last = m.vm.ReadAt
 		}
 		var due time.Time
-		switch born := m.vm.Born(); {
+		switch born := m.started; {
 		case m.Ready:
 			continue
 		case p.mem.fromVM && neverExamined(m.vm):

@@ -23,7 +23,8 @@ const (
 	autoscalerLag = 2 * time.Minute
 )
 
-// ledger tells our surge from an outside scaler's changes. It is written in the request
+// ledger tells our surge from an outside scaler's changes, and a list that lacks it from one
+// that is whole. It is written in the request
 // that makes the surge, so it outlives a crash.
 type ledger struct {
 	// baseline is the scaler's count at the time.
@@ -44,7 +45,7 @@ func parseLedger(text string) (l ledger, ok bool) {
 
 // ledgerTag is the tag for a write that adds machines which will not carry it themselves.
 func (p *pass) ledgerTag(added int) cloud.Tags {
-	if !p.cfg.ExternalScaling {
+	if !p.cfg.ExternalScaling && p.cfg.Kind != KindUniform {
 		return nil
 	}
 	after := time.Unix(0, 0)

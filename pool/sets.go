@@ -195,8 +195,8 @@ func (p *pass) updateSet(ctx context.Context, class requestClass, set *scaleSet,
 		op, err = p.backend.UpdateScaleSet(ctx, set.ScaleSet, change)
 		if err == nil {
 			set.Tags, set.Provisioning, set.busySince, set.readAt = change.Tags, cloud.Updating, p.now, p.now
-		} else {
-			set.readIn = 0
+		} else if set.readIn = 0; unsure(err) {
+			set.grewAt = p.now
 		}
 		set.ours = false
 		if isShortage(err) && class == creating {

@@ -122,6 +122,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	}
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))
 	for _, id := range swept.Deleted {
+		mem.lastCleared = s.now
 		if s.did(ctx, Action{VerbDelete, id.Name(), "it belongs to no machine"}); id.Is(cloud.TypeAvailabilitySet) {
 			mem.availabilitySet = cloud.Part{}
 		}
@@ -137,7 +138,8 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	}
 	for _, pending := range swept.Pending {
 		// What someone else has put to use is not litter, though it keeps a pool from being gone.
-		if pending.Reason != machine.PendingInUse || s.goal == toDelete || s.now.Sub(s.mem.lastGone) <= inventory.Lag {
+		// Soon after a delete, its user may be gone already.
+		if pending.Reason != machine.PendingInUse || s.goal == toDelete || s.now.Sub(latest(s.mem.lastGone, mem.lastCleared)) <= 4*inventory.Lag {
 			left = append(left, pending.ID.Name()+" ("+string(pending.Reason)+")")
 		}
 	}

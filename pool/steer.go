@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/supply"
 	"github.com/azpool/azpool/rollout"
 )
@@ -151,9 +152,15 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	if p.cfg.ExternalScaling && p.mem.roster.Arrivals() > known {
 		return false
 	}
+	var serving map[*inventory.Machine]bool
+	if p.mem.fromVM {
+		if serving = p.serving(ctx, p.those(func(m *member) bool { return m.Available() })); serving == nil {
+			return false
+		}
+	}
 	for _, m := range p.members {
 		vm := m.vm
-		if m.Available() && (p.mem.roster.Find(vm.ID) != vm || vm.Deleting() || poweredOff(vm.Power)) {
+		if m.Available() && (p.mem.roster.Find(vm.ID) != vm || vm.Deleting() || poweredOff(vm.Power) || p.mem.fromVM && !serving[vm]) {
 			p.wait(ReasonInconsistentReads, "%s has just gone out of service; planning again", m.Name)
 			p.soon(0)
 			return false

@@ -118,17 +118,17 @@ func (s *telemetrySink) expect(want map[string]float64) {
 }
 
 func TestEveryWriteIsLoggedWithAReason(t *testing.T) {
-	for _, job := range sweptJobs() {
-		t.Run(job.name, func(t *testing.T) {
-			r := pooltest.New(t, *job.spec.DeepCopy(), nil)
-			if job.change != nil {
+	for _, job := range pooltest.Jobs() {
+		t.Run(job.Name, func(t *testing.T) {
+			r := pooltest.New(t, *job.Spec.DeepCopy(), nil)
+			if job.Change != nil {
 				r.Converge()
-				job.change(&r.Spec)
+				job.Change(&r.Spec)
 			}
 			sink, writes := attachTelemetrySink(t, r), 0
 			r.Repeat(func() pool.Result {
 				traced := len(r.Sim.Events())
-				map[bool]func() pool.Result{false: r.Pass, true: r.DeletePass}[job.deletes]()
+				map[bool]func() pool.Result{false: r.Pass, true: r.DeletePass}[job.Deletes]()
 				lines := slices.DeleteFunc(sink.takeLogs(), func(l loggedLine) bool {
 					return l.Target == "" || l.Reason == "" || l.Owner != r.Spec.Owner || l.Pool != r.Spec.Name
 				})

@@ -98,12 +98,8 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 		return err
 	}
 	if err == nil {
-		for _, vm := range vms {
-			if known := u.mem.roster.Find(vm.ID); known == nil || known.UID != vm.UID {
-				set.unlisted = max(0, set.unlisted-1)
-			}
-		}
 		u.mem.roster.Listed(vms, u.now, func(m *inventory.Machine) bool { return isInstanceOf(m.ID, set.ID) })
+		set.unlisted = min(set.unlisted, u.unseen(set))
 		set.listedAt, set.listAt = u.now, time.Time{}
 		if u.now.Sub(set.scaledAt) > inventory.Lag {
 			set.unlisted = 0
@@ -126,6 +122,18 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 		set.readIn = 0
 	}
 	return readErr
+}
+
+// unseen is how many of the instances that the last scale-up added, by the set's ledger, are
+// not in the roster. They may also have come and gone.
+func (u uniform) unseen(set *scaleSet) int {
+	l, _ := parseLedger(set.Tags[tagLedger])
+	for _, m := range u.mem.roster.All() {
+		if isInstanceOf(m.ID, set.ID) && (m.Created.After(l.after) || m.Created.IsZero() && m.FirstSeen.After(set.scaledAt)) {
+			l.added--
+		}
+	}
+	return max(0, l.added)
 }
 
 func (u uniform) list(ctx context.Context) error {
@@ -207,9 +215,6 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 		return true
 	}
 	n, capacity := u.tally(set.ID), capacityOf(set.ScaleSet)
-	if capacity >= 0 && capacity <= n.live-n.failed && n.deleting == 0 {
-		set.unlisted = 0
-	}
 	enough := capacity >= 0 && capacity >= n.live-n.failed
 	if enough && capacity <= n.live+n.deleting+set.unlisted || set.Provisioning == cloud.Deleting {
 		set.disagrees = time.Time{}

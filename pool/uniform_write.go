@@ -84,8 +84,8 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	if set == nil || !u.writable(ctx, set) {
 		return
 	}
-	// Failed instances may not count in the capacity, so it cannot show that a list lacks as many.
-	if whole := set.grewAt.Add(inventory.Lag); u.tally(set.ID).failed > 0 && set.listedAt.Before(whole) {
+	// Failed instances may not count in the capacity, so it cannot show that a list lacks some.
+	if whole := set.grewAt.Add(inventory.Lag); set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || u.unseen(set) > set.unlisted) {
 		set.listAt = whole
 		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, when no list can lag behind", set.ID.Name(), clock(whole))
 		u.soon(whole.Sub(u.now))

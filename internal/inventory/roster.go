@@ -23,6 +23,8 @@ type Machine struct {
 	Key        string
 	ProviderID string
 	FirstSeen  time.Time
+	// Fresh says that the VM was first seen while it was being created.
+	Fresh bool
 	// DeletingSince is when the pool deleted the VM or first saw it deleting.
 	DeletingSince time.Time
 	// ReadAt is the last read that covered the VM, and StatusAt the last with its power.
@@ -165,7 +167,7 @@ func (r *Roster) update(key string, vm cloud.VM, at time.Time) *Machine {
 		if r.machines == nil {
 			r.machines = map[string]*Machine{}
 		}
-		m = &Machine{Key: key, FirstSeen: at}
+		m = &Machine{Key: key, FirstSeen: at, Fresh: vm.Provisioning == cloud.Creating}
 		r.machines[key], r.sorted = m, nil
 		r.arrivals++
 	}

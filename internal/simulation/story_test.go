@@ -211,6 +211,10 @@ func (r *run) converge() {
 		if reason := s.status.Condition(pool.Stalled).Reason; reason == pool.ReasonHalted || reason == pool.ReasonRolledBack {
 			s.spec.Rollout.Retry += "x"
 		}
+		// Azure takes no eleventh model, and the pool asks for a rollout.
+		if s.status.Is(pool.Stalled) && strings.Contains(s.status.Condition(pool.Stalled).Message, "10 models") {
+			s.spec.Template.BootstrapRevision, s.outOfModels = fmt.Sprint("models", s.edits), true
+		}
 	}
 }
 
@@ -258,6 +262,9 @@ func (r *run) checkNothingIsReplaced() {
 	r.runFor(2 * time.Minute)
 	r.calm()
 	r.converge()
+	if slices.ContainsFunc(r.subjects, func(s *subject) bool { return s.outOfModels }) {
+		return
+	}
 	if after := r.sim.VMs(); !slices.EqualFunc(before, after, func(a, b fake.VM) bool { return a.UID == b.UID && b.DrainingAt.Equal(a.DrainingAt) }) {
 		r.fail(r.subjects[0], "node replaced for nothing", "%d VMs before and %d after", len(before), len(after))
 	}

@@ -29,6 +29,8 @@ type subject struct {
 	// removed are the UIDs of the machines that the spec named.
 	removed []string
 	edits   int
+	// outOfModels says that the pool was rolled to get past Azure's limit of ten models.
+	outOfModels bool
 }
 
 func (s *subject) ref() cloud.PoolRef { return cloud.PoolRef{Owner: s.spec.Owner, Pool: s.spec.Name} }

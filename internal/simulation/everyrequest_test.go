@@ -1,4 +1,4 @@
-package pool_test
+package simulation
 
 import (
 	"context"
@@ -16,40 +16,6 @@ import (
 	"github.com/azpool/azpool/internal/pooltest"
 	"github.com/azpool/azpool/pool"
 )
-
-// sweptJob is a job of which every request is struck in turn.
-type sweptJob struct {
-	name string
-	spec pool.Spec
-	// change is applied to the converged pool. Without it the job is the create.
-	change  func(*pool.Spec)
-	deletes bool
-}
-
-func sweptJobs() (jobs []sweptJob) {
-	add := func(name string, spec pool.Spec, rollout, successor func(*pool.Spec)) {
-		jobs = append(jobs,
-			sweptJob{name: name + "/create", spec: spec},
-			sweptJob{name: name + "/rollout", spec: spec, change: rollout},
-			sweptJob{name: name + "/delete", spec: spec, change: func(*pool.Spec) {}, deletes: true})
-		if successor != nil {
-			jobs = append(jobs, sweptJob{name: name + "/successor", spec: spec, change: successor})
-		}
-	}
-	newImage := func(s *pool.Spec) { s.Template.Image = pooltest.ImageB }
-	add("Uniform", pooltest.Spec(pool.KindUniform, 2), newImage, func(s *pool.Spec) {
-		s.Rollout.AllowSuccessor, s.Template.OSDisk.Type = true, "Premium_LRS"
-	})
-	add("Flexible", pooltest.Spec(pool.KindFlexible, 2), newImage, func(s *pool.Spec) { s.Zones = []string{"1", "2"} })
-	add("Machines", pooltest.Spec(pool.KindMachines, 2), newImage, nil)
-	add("AKS", pooltest.Spec(pool.KindAKS, 2), func(s *pool.Spec) { s.AKS.KubernetesVersion = "1.33" }, nil)
-
-	everyPart := pooltest.Spec(pool.KindMachines, 2)
-	everyPart.Zones, everyPart.Template.PublicIP = nil, true
-	everyPart.Template.DataDisks = []cloud.DataDisk{{LUN: 0, SizeGB: 16}}
-	add("MachinesWithEveryPart", everyPart, newImage, nil)
-	return jobs
-}
 
 // sweptEnding is what a run leaves behind, apart from names and times.
 type sweptEnding struct {
@@ -74,16 +40,16 @@ func (p *mortalProcess) Context() context.Context { return p.ctx }
 // sweptFault returns a fault that strikes the nth request. It may kill the process.
 type sweptFault func(n int, kill func()) fake.Fault
 
-// run returns the ending, and the number of requests that the job took.
-func (j sweptJob) run(t *testing.T, fault sweptFault, n int) (sweptEnding, int) {
+// runJob returns the ending, and the number of requests that the job took.
+func runJob(j pooltest.Job, t *testing.T, fault sweptFault, n int) (sweptEnding, int) {
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()
 	process := &mortalProcess{t, ctx}
-	r := pooltest.New(process, *j.spec.DeepCopy(), nil)
-	if j.change != nil {
+	r := pooltest.New(process, *j.Spec.DeepCopy(), nil)
+	if j.Change != nil {
 		r.Converge()
 		r.For(5 * time.Minute)
-		j.change(&r.Spec)
+		j.Change(&r.Spec)
 	}
 
 	start, traced := r.Sim.Counts().Requests, len(r.Sim.Events())
@@ -92,7 +58,7 @@ func (j sweptJob) run(t *testing.T, fault sweptFault, n int) (sweptEnding, int) 
 	}
 	crashed := false
 	r.Repeat(func() pool.Result {
-		if j.deletes {
+		if j.Deletes {
 			r.DeletePass()
 		} else {
 			r.Pass()
@@ -109,12 +75,12 @@ func (j sweptJob) run(t *testing.T, fault sweptFault, n int) (sweptEnding, int) 
 	if fault != nil && !crashed && !slices.ContainsFunc(r.Sim.EventsFrom(traced), func(e fake.Event) bool { return e.Kind == fake.EventFault }) {
 		t.Errorf("request %d of %d was not struck", n, requests)
 	}
-	if !j.deletes {
+	if !j.Deletes {
 		r.For(5 * time.Minute)
 		r.StaysQuiet(5 * time.Minute)
 	}
 	end := sweptEndingOf(r)
-	if !j.deletes {
+	if !j.Deletes {
 		r.Delete()
 	} else if leaks := r.Sim.Leaks(r.Ref()); len(leaks) > 0 {
 		t.Errorf("deleted, but these are left: %v", leaks)
@@ -144,17 +110,17 @@ func sweptEndingOf(r *pooltest.Rig) sweptEnding {
 }
 
 func strikeEveryRequest(t *testing.T, fault sweptFault) {
-	for _, job := range sweptJobs() {
-		t.Run(job.name, func(t *testing.T) {
+	for _, job := range pooltest.Jobs() {
+		t.Run(job.Name, func(t *testing.T) {
 			t.Parallel()
-			want, requests := job.run(t, nil, 0)
-			if requests == 0 || !job.deletes && want.Counts.Updated != 2 {
+			want, requests := runJob(job, t, nil, 0)
+			if requests == 0 || !job.Deletes && want.Counts.Updated != 2 {
 				t.Fatalf("the clean run took %d requests and ended as %+v", requests, want)
 			}
 			t.Logf("%d requests", requests)
 			for n := 1; n <= requests; n++ {
 				t.Run(fmt.Sprint(n), func(t *testing.T) {
-					got, _ := job.run(t, fault, n)
+					got, _ := runJob(job, t, fault, n)
 					if diff := cmp.Diff(want, got); diff != "" {
 						t.Errorf("ending (-clean +struck):\n%s", diff)
 					}
