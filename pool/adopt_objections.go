@@ -75,8 +75,8 @@ func (p *pass) healthObjections() []string {
 	if len(unready) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("%d machines are not Ready and would be replaced (%s); mend them, or name them in protect or remove",
-		len(unready), some(namesOf(unready)))}
+	return []string{fmt.Sprintf("%s not Ready would be replaced (%s); mend them, or name them in protect or remove",
+		several(len(unready), "machine"), some(namesOf(unready)))}
 }
 
 func (p *pass) vmObjections(vms []*member) (objections []string) {

@@ -172,7 +172,7 @@ func TestAdoptionIsRefusedWithTheReason(t *testing.T) {
 		{"kOps", "replicas is 2 and 3 machines exist", asIs, func(r inherited) { *r.Spec.Replicas = 2 }},
 		{"kOps", "is a Uniform set", asIs, func(r inherited) { r.Spec.Kind = pool.KindFlexible }},
 		{"kOps", "does not exist", asIs, func(r inherited) { r.Spec.Existing.IDs[0] += "x" }},
-		{"kOps", "1 machines are not Ready", asIs, func(r inherited) { r.Sim.Inject(fake.Unready(r.original[0], 0)) }},
+		{"kOps", "1 machine not Ready", asIs, func(r inherited) { r.Sim.Inject(fake.Unready(r.original[0], 0)) }},
 		{"Gardener VMO", "faultDomains 2", asIs, func(r inherited) { r.Spec.FaultDomains = 3 }},
 		{"Gardener VMO", "is a Flexible set", asIs, func(r inherited) { r.Spec.Kind = pool.KindUniform }},
 		{"Gardener VMO", "adopt that, with the kind Flexible", asIs, func(r inherited) {

@@ -84,7 +84,7 @@ func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
 	plan, live := a.plan(a, nil), a.count(always)
 	a.explain(plan, 0)
 	count := a.budget.Replicas
-	reason := fmt.Sprintf("%d machines exist and %d are wanted", live, count)
+	reason := fmt.Sprintf("the pool has %s and wants %d", several(live, "machine"), count)
 	if a.count(isNamed) > 0 || len(plan.Release) > 0 {
 		if victims := a.drain(ctx, plan); len(victims) > 0 {
 			a.deleteMachines(ctx, victims)

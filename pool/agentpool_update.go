@@ -29,7 +29,7 @@ func (a agentPool) createPool(ctx context.Context) {
 	want := cloud.AgentPool{ID: a.id(), Count: new(a.budget.Replicas), Zones: a.cfg.Zones, Template: a.target.Template, Settings: a.target.Settings}
 	want.Template.SubnetID = cmp.Or(want.Template.SubnetID, cluster.SubnetID)
 	want.Template.Tags = a.stampedTags(nil, a.target.Stamp)
-	reason := fmt.Sprintf("the cluster has no such agent pool; %d machines are wanted", a.budget.Replicas)
+	reason := fmt.Sprintf("the cluster has no such agent pool, and the spec wants %s", several(a.budget.Replicas, "machine"))
 	a.send(ctx, Action{VerbCreate, a.cfg.Name, reason}, func() (cloud.Operation, error) {
 		return a.agentPools.PutAgentPool(ctx, nil, want)
 	})

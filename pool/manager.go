@@ -155,7 +155,9 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, status Status) (Plan, err
 }
 
 func (m *Manager) run(ctx context.Context, goal goal, spec Spec, status Status) *pass {
-	p := &pass{Manager: m, goal: goal, prior: status, mem: &memory{}, now: m.opts.Clock.Now()}
+	p := &pass{Manager: m, goal: goal, prior: status, now: m.opts.Clock.Now()}
+	// A plan reads afresh and leaves no trace, so it has a memory of its own.
+	p.mem = &memory{firstPass: p.now}
 	p.Status, p.RequeueAfter = status, idleInterval
 	ctx, end := m.telemetry.begin(ctx, p, spec)
 	defer end()

@@ -21,7 +21,7 @@ func (p *pass) release(ctx context.Context) bool {
 		return false
 	}
 	if going := len(p.members) - p.count(always); going > 0 {
-		p.wait(ReasonDeleting, "%d machines are being deleted", going)
+		p.wait(ReasonDeleting, "deleting %s", several(going, "machine"))
 		return false
 	}
 	if p.cfg.Kind != KindUniform && !p.releaseVMs(ctx) {
@@ -45,7 +45,7 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 	}
 	// A disk that is yet to be made would inherit its VM's tags.
 	if young := p.count(func(m *member) bool { return m.vm.Provisioning == cloud.Creating && !m.Ready }); young > 0 {
-		p.wait(ReasonJoining, "%d machines are still being made", young)
+		p.wait(ReasonJoining, "waiting for %s to be made", several(young, "machine"))
 		return false
 	}
 	if !p.releaseParts(ctx) {
