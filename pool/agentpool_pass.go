@@ -86,7 +86,7 @@ func (a agentPool) manage(ctx context.Context, agents *cloud.AgentPool) {
 	if a.busy(agents) {
 		return
 	}
-	if a.applied(agents) && a.arrived(agents) {
+	if a.applied(agents) && a.arrived(agents) && !a.memo.Unfinished {
 		a.Done = tidy
 		a.memo.NodeImage, a.memo.Operation, a.memo.Backoff, a.mem.reapplies = "", nil, backoff{}, 0
 		return
@@ -100,9 +100,11 @@ func (a agentPool) manage(ctx context.Context, agents *cloud.AgentPool) {
 		return
 	}
 	// Any PUT resumes a failed operation, so one of its own is needed only if no other is due.
-	onlyFailed := failed && a.count(isNamed) == 0 && a.countHolds(agents)
+	onlyFailed := (failed || a.memo.Unfinished) && a.count(isNamed) == 0 && a.countHolds(agents)
 	if !a.applied(agents) && (failed || !a.growsFirst(agents)) || onlyFailed {
-		a.update(ctx, agents)
+		if a.update(ctx, agents); !failed && a.memo.Unfinished && len(a.Actions) > 0 {
+			a.mem.resumes++
+		}
 	} else {
 		a.scale(ctx, agents)
 	}

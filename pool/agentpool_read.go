@@ -148,11 +148,20 @@ func (agentPool) pending() int                     { return 0 }
 // evidence is empty: AKS knows which of its nodes are old.
 func (agentPool) evidence(*inventory.Machine) rollout.Evidence { return rollout.Evidence{} }
 
+// maxResumes is how often a pool that AKS calls finished is written to for its old nodes.
+const maxResumes = 2
+
 // markUpgrading marks as outdated the nodes that an unfinished upgrade has not reached.
 func (a agentPool) markUpgrading(agents *cloud.AgentPool) {
-	if agents.Provisioning == cloud.Succeeded {
+	// Another operation, such as deleting machines, can succeed after an upgrade has failed.
+	minor := agents.RunningVersion[:max(0, strings.LastIndexByte(agents.RunningVersion, '.'))]
+	behind := a.mem.resumes < maxResumes && a.count(func(m *member) bool { return m.node != nil && compareVersions(m.node.KubeletVersion, minor) < 0 }) > 0
+	if agents.Provisioning == cloud.Succeeded && !a.memo.Unfinished && !behind {
 		return
 	}
+	defer func() {
+		a.memo.Unfinished = agents.Provisioning.Settled() && a.count(isDue) > 0 && a.mem.resumes < maxResumes
+	}()
 	for _, m := range a.members {
 		set := a.setOf(m.vm.ID)
 		switch {

@@ -119,7 +119,7 @@ func (a agentPool) update(ctx context.Context, agents *cloud.AgentPool) {
 	}
 	reason := "the pool lacks the spec's " + cmp.Or(strings.Join(fields, ", "), "tags or settings")
 	if a.applied(agents) {
-		reason = "the last operation ended " + string(agents.Provisioning)
+		reason = "the last operation ended " + string(agents.Provisioning) + " with work left to do"
 	}
 	a.putSettings(ctx, reason, func(want *cloud.AgentPool) {
 		a.applySpec(want)

@@ -220,6 +220,10 @@ func (p *pass) classify(m *member, target rollout.Target, evidence rollout.Evide
 			m.Named = true
 		}
 	}
+	// An unready machine that went with no stand-in would read as a lower count.
+	if m.Named && !m.Ready && p.cfg.ExternalScaling && p.cfg.Kind != KindAKS {
+		m.Named, m.Protected, m.Broken = false, false, "named for removal"
+	}
 }
 
 // aliases are the names, in lower case, by which a caller may know a member.

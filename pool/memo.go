@@ -35,6 +35,8 @@ type memo struct {
 	Unbalanced string `json:"unbalanced,omitempty"`
 	// NodeImage is the text for which an agent pool's node image upgrade was started.
 	NodeImage string `json:"nodeImage,omitempty"`
+	// Unfinished says that an agent pool's upgrade failed and has not been resumed.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Leaving is when Delete or Release was first called.
 	Leaving time.Time `json:"leaving,omitzero"`
 }

@@ -64,6 +64,8 @@ type memory struct {
 	agentPoolIn int
 	// agentPoolWritten is the time of the last write to it.
 	agentPoolWritten time.Time
+	// resumes counts the writes to a pool that had Succeeded with an upgrade unfinished.
+	resumes int
 	// agentPoolBusy says that it is changing, and agentPoolVMs that plain VMs back it.
 	agentPoolBusy, agentPoolVMs bool
 }
@@ -90,8 +92,11 @@ type scaleSet struct {
 	// unlisted is the instances that a write at scaledAt added and no list has shown.
 	unlisted int
 	scaledAt time.Time
+	surge    ledger
 	// grewAt is when the set was first read, or seen to have grown without a write of ours.
-	grewAt time.Time
+	// mayHide says that it was then being written to, or had failed.
+	grewAt  time.Time
+	mayHide bool
 	// disagrees is since when the capacity and the instances have not matched.
 	disagrees time.Time
 	// ours says that the write that runs is this Manager's scale-up or delete, and

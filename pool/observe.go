@@ -66,7 +66,8 @@ func (p *pass) suspects() (suspects []*inventory.Machine) {
 		var due time.Time
 		switch born := m.started; {
 		case m.Ready:
-			continue
+			// Lists bring its status as a rule, but may leave the power state out.
+			due = last.Add(idleInterval + 30*time.Second)
 		case p.mem.fromVM && neverExamined(m.vm):
 			due = p.now
 		case m.Joining && p.mem.fromVM:

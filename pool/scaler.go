@@ -23,8 +23,7 @@ const (
 	autoscalerLag = 2 * time.Minute
 )
 
-// ledger tells our surge from an outside scaler's changes, and a list that lacks it from one
-// that is whole. It is written in the request
+// ledger tells our surge from an outside scaler's changes. It is written in the request
 // that makes the surge, so it outlives a crash.
 type ledger struct {
 	// baseline is the scaler's count at the time.
@@ -45,9 +44,14 @@ func parseLedger(text string) (l ledger, ok bool) {
 
 // ledgerTag is the tag for a write that adds machines which will not carry it themselves.
 func (p *pass) ledgerTag(added int) cloud.Tags {
-	if !p.cfg.ExternalScaling && p.cfg.Kind != KindUniform {
+	if !p.cfg.ExternalScaling {
 		return nil
 	}
+	l := p.newLedger(added)
+	return cloud.Tags{tagLedger: fmt.Sprintf("%d,%d,%d", l.baseline, l.after.UnixNano(), l.added)}
+}
+
+func (p *pass) newLedger(added int) ledger {
 	after := time.Unix(0, 0)
 	for _, m := range p.members {
 		after = latest(after, m.vm.Created)
@@ -55,7 +59,7 @@ func (p *pass) ledgerTag(added int) cloud.Tags {
 	for _, set := range p.mem.sets {
 		added += set.unlisted
 	}
-	return cloud.Tags{tagLedger: fmt.Sprintf("%d,%d,%d", p.budget.Replicas, after.UnixNano(), added)}
+	return ledger{p.budget.Replicas, after, added}
 }
 
 // ledger returns the latest one.

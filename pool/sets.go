@@ -106,11 +106,12 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	if known == nil || !known.Created.IsZero() && !known.Created.Equal(read.Created) {
 		p.dropSet(id, true)
 		known = p.addSet(read)
+		known.mayHide = read.Provisioning != cloud.Succeeded
 	} else if differs(read, known.ScaleSet) && known.Provisioning.Settled() && !known.ours {
 		known.listedIn = 0
 	}
 	if capacityOf(read) > capacityOf(known.ScaleSet) {
-		known.grewAt = p.now
+		known.grewAt, known.mayHide = p.now, read.Provisioning != cloud.Succeeded
 	}
 	known.ScaleSet, known.readAt, known.readIn = read, p.now, p.mem.passes
 	if read.Provisioning.Settled() {
@@ -195,8 +196,8 @@ func (p *pass) updateSet(ctx context.Context, class requestClass, set *scaleSet,
 		op, err = p.backend.UpdateScaleSet(ctx, set.ScaleSet, change)
 		if err == nil {
 			set.Tags, set.Provisioning, set.busySince, set.readAt = change.Tags, cloud.Updating, p.now, p.now
-		} else if set.readIn = 0; unsure(err) {
-			set.grewAt = p.now
+		} else if set.readIn = 0; unsure(err) && class == creating {
+			set.grewAt, set.mayHide = p.now, true
 		}
 		set.ours = false
 		if isShortage(err) && class == creating {

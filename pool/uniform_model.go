@@ -198,7 +198,7 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	return err == nil
 }
 
-// freeAModel replaces the oldest instance by one of the set's present model, so that a rollout
+// freeAModel replaces the oldest instances by ones of the set's present model, so that a rollout
 // is not stuck behind Azure's limit. It reports whether machines may be made.
 func (u uniform) freeAModel() bool {
 	candidates := u.those(func(m *member) bool { return !m.Protected })
@@ -210,7 +210,10 @@ func (u uniform) freeAModel() bool {
 		return false
 	}
 	u.stage = rollout.Holding
-	slices.MinFunc(candidates, func(a, b *member) int { return a.Created.Compare(b.Created) }).Broken = "its model is one of ten, and Azure allows no more"
+	slices.SortStableFunc(candidates, func(a, b *member) int { return a.Created.Compare(b.Created) })
+	for _, m := range candidates[:min(len(candidates), max(1, u.budget.MaxSurge))] {
+		m.Broken = "its model is one of ten, and Azure allows no more"
+	}
 	return true
 }
 
@@ -220,7 +223,7 @@ func (u uniform) wantedTags(set *scaleSet) cloud.Tags {
 	if u.goal != toDelete {
 		tags, _ = revision.ApplyTags(withHaltTag(tags, u.haltTag()), u.target.Template.Tags)
 	}
-	if u.cfg.ExternalScaling && u.count(isDue) == 0 && u.count(always)+u.pending() == u.budget.Replicas && !u.rebalancing() &&
+	if u.count(isDue) == 0 && u.count(always)+u.pending() == u.budget.Replicas && !u.rebalancing() &&
 		u.count(func(m *member) bool { return m.Named || m.Broken != "" }) == 0 {
 		tags = tags.Without(func(key string) bool { return strings.EqualFold(key, tagLedger) })
 	} else if u.ledgerIsBehind(set) {

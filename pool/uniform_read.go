@@ -124,10 +124,9 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 	return readErr
 }
 
-// unseen is how many of the instances that the last scale-up added, by the set's ledger, are
-// not in the roster. They may also have come and gone.
+// unseen is how many of the instances that our last scale-up added are not in the roster.
 func (u uniform) unseen(set *scaleSet) int {
-	l, _ := parseLedger(set.Tags[tagLedger])
+	l := set.surge
 	for _, m := range u.mem.roster.All() {
 		if isInstanceOf(m.ID, set.ID) && (m.Created.After(l.after) || m.Created.IsZero() && m.FirstSeen.After(set.scaledAt)) {
 			l.added--

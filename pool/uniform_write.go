@@ -85,7 +85,7 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 		return
 	}
 	// Failed instances may not count in the capacity, so it cannot show that a list lacks some.
-	if whole := set.grewAt.Add(inventory.Lag); set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || u.unseen(set) > set.unlisted) {
+	if whole := set.grewAt.Add(inventory.Lag); set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || set.mayHide) {
 		set.listAt = whole
 		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, when no list can lag behind", set.ID.Name(), clock(whole))
 		u.soon(whole.Sub(u.now))
@@ -105,6 +105,7 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	switch {
 	case err == nil:
 		set.Capacity, set.ours, set.deleted, set.disagrees = &capacity, true, false, time.Time{}
+		set.surge = u.newLedger(n)
 		set.unlisted, set.scaledAt, set.listAt = set.unlisted+n, u.now, u.now.Add(40*time.Second)
 		u.memo.Operation = &operation{Handle: op, Target: set.ID.Name(), Started: u.now.UTC(), Adds: n}
 		if u.rebalancing() && u.count(always) >= u.budget.Replicas {

@@ -102,7 +102,7 @@ func (p *pacer) bucket(d draw) *bucket {
 //
 // A list is admitted whole. Its first page pays for as many as the list last had,
 // on credit in a shared bucket, where single requests could otherwise starve it.
-// Its later pages stop for a 429 alone.
+// Its later pages, and a second list that the same call needs, stop for a 429 alone.
 func (p *pacer) admit(r request) hold {
 	now := p.lock()
 	defer p.mu.Unlock()
@@ -123,7 +123,7 @@ func (p *pacer) admit(r request) hold {
 		if wait := b.pausedUntil.Sub(now); wait > longest.wait {
 			longest = hold{wait, d.name, true}
 		}
-		if b.tokens == nil || r.page > 1 {
+		if b.tokens == nil || r.page > 1 || r.sequel {
 			continue
 		}
 		need := 1

@@ -42,6 +42,8 @@ type request struct {
 	rawQuery string
 	body     document
 	ifMatch  string
+	// sequel is a list without which the one before it was read for nothing.
+	sequel bool
 	// secrets, in a poll, are those that the operation's write carried.
 	secrets []string
 	// create makes the request fail if the resource exists.

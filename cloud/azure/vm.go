@@ -33,6 +33,7 @@ func (c *Cloud) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, e
 func (c *Cloud) addStatus(ctx context.Context, vms []cloud.VM) ([]cloud.VM, error) {
 	r := c.inSubscription("list VM statuses", "virtualMachines", computeAPI, listVMs)
 	r.query.Set("statusOnly", "true")
+	r.sequel = true
 	statuses, err := list[wireVM](ctx, c, r, vmKey)
 	if err != nil {
 		return nil, err

@@ -187,9 +187,10 @@ func (r *run) scaleFromOutside(s *subject, id cloud.ID) {
 		return
 	}
 	inSet := len(slices.DeleteFunc(r.vms(s), func(vm fake.VM) bool { return !vm.ScaleSetID.Equal(id) }))
-	if more := 1 + r.random.IntN(2); r.sim.Outsider().Scale(id, inSet+more) == nil {
-		s.count += more
-	}
+	// Its write may fail a running create and make that instance again, which is its own doing.
+	before := len(r.vms(s))
+	_ = r.sim.Outsider().Scale(id, inSet+1+r.random.IntN(2))
+	s.count += len(r.vms(s)) - before
 }
 
 // converge runs until every pool is done, retrying a revision that has halted.
