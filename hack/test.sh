@@ -17,12 +17,13 @@ if [ "$(go env CGO_ENABLED)" != 1 ] || ! command -v "$(go env CC)" >/dev/null; t
 fi
 
 # These run one pass at a time, thousands of times over. The race detector would make them
-# ten times slower and have nothing to find.
-serial='/internal/(simulation|bench)$'
+# ten times slower and have nothing to find, except where poolctl talks to a server.
+serial='/(internal/simulation|internal/bench|examples/poolctl)$'
 # shellcheck disable=SC2046
 go test $race -tags "$tags" $(go list ./... | grep -Ev "$serial")
 # shellcheck disable=SC2046
 go test $(go list ./... | grep -E "$serial")
+go test $race ./examples/poolctl -run 'Killed|Consent'
 
 tags=
 if KUBEBUILDER_ASSETS=$(hack/controlplane.sh); then

@@ -39,7 +39,7 @@ func (p *pass) diagnose() {
 		case why == "" || p.cfg.Repair.Disabled && !m.neverReady:
 		case isCalm || m.Drain != rollout.NotDraining:
 			m.Broken = why
-		case m.neverReady && (newestAbsent == nil || m.Created.After(newestAbsent.Created)):
+		case (m.neverReady || m.node == nil && !m.vm.EverReady) && (newestAbsent == nil || m.Created.After(newestAbsent.Created)):
 			newestAbsent = m
 		}
 	}

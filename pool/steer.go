@@ -116,14 +116,8 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	scaled, known := p.cfg.ExternalScaling && p.goal == toReconcile, p.mem.roster.Arrivals()
 	if scaled && p.cfg.Kind == KindUniform {
-		for _, set := range p.mem.sets {
-			if _, err := p.readSet(ctx, set.ID); err != nil {
-				p.failed(ctx, reading, err)
-				return false
-			} else if !(uniform{p}).compare(set) {
-				uniform{p}.sayInconsistent(set)
-				return false
-			}
+		if !(uniform{p}).capacitiesHold(ctx) {
+			return false
 		}
 		scaled = false
 	}

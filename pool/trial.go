@@ -57,7 +57,8 @@ func (p *pass) openTrial(old []*member) {
 		t.Key, t.Halted = p.cfg.trialKey, "its new machines failed, by a record in Azure; the details were lost with Status"
 	}
 	// A rollout that has just ended may still have its zones to even out.
-	if t.Key == "" && lost && p.cfg.Kind == KindUniform && (uniform{p}).rolledLately() {
+	unfinished := lost || p.prior.Revision != p.cfg.wanted.Revision || p.prior.Condition(Progressing).Reason == ReasonRollingOut
+	if t.Key == "" && unfinished && p.cfg.Kind == KindUniform && (uniform{p}).rolledLately() {
 		*t = trial{Key: p.cfg.trialKey, After: p.now.UTC(), Proven: true}
 	}
 }

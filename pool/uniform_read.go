@@ -237,6 +237,24 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 	return false
 }
 
+// capacitiesHold reads each set, and reports whether its capacity still matches its instances.
+func (u uniform) capacitiesHold(ctx context.Context) bool {
+	for _, set := range u.mem.sets {
+		if set.readIn != u.mem.passes && u.held(reading) {
+			return false
+		}
+		if _, err := u.readSet(ctx, set.ID); err != nil {
+			u.failed(ctx, reading, err)
+			return false
+		}
+		if !u.compare(set) {
+			u.sayInconsistent(set)
+			return false
+		}
+	}
+	return true
+}
+
 // shortForGood reports whether a set has had more capacity than instances for longer than
 // any list lags.
 func (u uniform) shortForGood(set *scaleSet) bool {

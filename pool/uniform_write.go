@@ -81,13 +81,17 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 		u.did(ctx, action)
 		return
 	}
-	if set == nil || !u.writable(ctx, set) {
+	// The machines of a predecessor count toward the surge too.
+	if set == nil || !u.writable(ctx, set) || !u.capacitiesHold(ctx) {
 		return
 	}
 	// Failed instances may not count in the capacity, so it cannot show that a list lacks some.
-	if whole := set.grewAt.Add(inventory.Lag); set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || set.mayHide) {
+	whole := set.grewAt.Add(inventory.Lag)
+	mayLack := set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || set.mayHide)
+	if mayLack || u.mem.wary && u.now.Sub(set.listedAt) > 20*time.Second {
+		whole = latest(whole, u.now)
 		set.listAt = whole
-		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, when no list can lag behind", set.ID.Name(), clock(whole))
+		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, since some may have failed", set.ID.Name(), clock(whole))
 		u.soon(whole.Sub(u.now))
 		return
 	}
