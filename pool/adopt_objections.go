@@ -101,9 +101,6 @@ func (p *pass) vmObjections(vms []*member) (objections []string) {
 
 func (a agentPool) agentPoolObjections(agents *cloud.AgentPool) []string {
 	objections := slices.Concat(stateObjections(*agents), mismatchObjections(a.mismatches(agents)))
-	if slices.ContainsFunc(a.target.Template.Overrides, func(o cloud.Override) bool { return o.ReplacesNodes }) {
-		objections = append(objections, "template.overrides has one that replaces nodes; add it once adopted")
-	}
 	if a.ownsCount() && agents.Provisioning == cloud.Succeeded {
 		objections = append(objections, a.countObjections()...)
 	}

@@ -228,6 +228,7 @@ func (p *pass) resolve(spec Spec) error {
 	}
 	p.cfg = newSettings(resolved)
 	mem.spec, mem.cfg, mem.whole, mem.stale = spec.DeepCopy(), p.cfg, whole, true
+	mem.freeingSince = time.Time{}
 	for class, h := range mem.holds {
 		if h.wait.Overdue {
 			mem.holds[class] = hold{}

@@ -55,6 +55,8 @@ type memory struct {
 	reapply   bool
 	// outOfModels says that Azure refused the last one for its limit of ten models.
 	outOfModels bool
+	// freeingSince is when, for this spec, instances began to be replaced to free a model.
+	freeingSince time.Time
 
 	vms vmMemory
 

@@ -270,3 +270,18 @@ func TestNoCapacityIsWrittenOverRunningCreates(t *testing.T) {
 		s.equal("VMs made", s.Made(), 7)
 	})
 }
+
+func TestSetThatVanishesDuringAModelUpdateIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 3, func(s scene) {
+		s.Spec.Template.Image = newImage
+		s.Pass()
+		s.Sim.Outsider().Do(func() {
+			if _, err := s.Sim.DeleteScaleSet(t.Context(), s.Status.Resource); err != nil {
+				t.Error(err)
+			}
+		})
+		s.Converge()
+		s.Has(perImage{newImage: 3})
+	})
+}

@@ -218,14 +218,23 @@ func (p *pass) trouble(reason Reason, format string, args ...any) {
 func (p *pass) reject(errs ...error) {
 	all := multierror.Append(nil, errs...).Errors
 	p.errs = append(p.errs, all...)
-	texts := make([]string, len(all))
-	for i, err := range all {
-		texts[i] = err.Error()
-	}
-	p.block(ReasonInvalidSpec, "%s", strings.Join(texts, "; "))
+	p.block(ReasonInvalidSpec, "%s", joinErrors(all))
 }
 
-func (p *pass) err() error { return multierror.Append(nil, p.errs...).ErrorOrNil() }
+func (p *pass) err() error {
+	all := multierror.Append(nil, p.errs...)
+	all.ErrorFormat = joinErrors
+	return all.ErrorOrNil()
+}
+
+// joinErrors keeps several errors to one line, as logs and conditions want them.
+func joinErrors(errs []error) string {
+	texts := make([]string, len(errs))
+	for i, err := range errs {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}
 
 // clip keeps a message fit for a condition.
 func clip(text string) string {

@@ -124,8 +124,8 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	spot := p.target.Template.Spot != nil
 	var err error
 	switch available := p.those(func(m *member) bool { return m.Available() }); {
-	case spot && p.goal == toReconcile && len(available) <= maxBatch && p.now.Sub(p.mem.lastDrain) > p.cfg.drainTimeout:
-		// The first drain can follow an eviction more closely than a list does.
+	case (spot || p.mem.fromVM) && p.goal == toReconcile && len(available) <= maxBatch && p.now.Sub(p.mem.lastDrain) > p.cfg.drainTimeout:
+		// The first drain can follow an eviction, or the last Manager's delete, more closely than a list does.
 		ids := make([]cloud.ID, len(available))
 		for i, m := range available {
 			ids[i] = m.vm.ID
@@ -134,7 +134,15 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 			return false
 		}
 		err = p.probe(ctx, ids)
-	case (scaled || spot || p.mem.fromVM) && p.now.Sub(r.listedAt()) > 5*time.Second:
+	case p.mem.fromVM:
+		var unsure []*inventory.Machine
+		for _, m := range available {
+			if p.now.Sub(m.vm.StatusAt) > 5*time.Second {
+				unsure = append(unsure, m.vm)
+			}
+		}
+		err = p.examine(ctx, r, unsure)
+	case (scaled || spot) && p.now.Sub(r.listedAt()) > 5*time.Second:
 		err = p.relist(ctx, r)
 	}
 	if err != nil {

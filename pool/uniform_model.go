@@ -188,7 +188,7 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	// Azure has no code for this refusal.
 	if u.mem.outOfModels = errors.Is(err, cloud.Invalid) && strings.Contains(cloud.AsError(err).Message, "10 models"); u.mem.outOfModels {
 		wait := Wait{Reason: ReasonRefused, Overdue: true, Message: "the instances of " + set.ID.Name() +
-			" use all 10 models that Azure allows a set; replace the oldest, by a rollout or by naming them in remove"}
+			" use all 10 models that Azure allows a set; replace the oldest, by a rollout in few large steps or by naming them in remove"}
 		u.Waits, u.mem.holds[updating].wait = append([]Wait{wait}, u.Waits[:len(u.Waits)-1]...), wait
 	}
 	if err == nil {
@@ -201,7 +201,9 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 // freeAModel replaces the oldest instances by ones of the set's present model, so that a rollout
 // is not stuck behind Azure's limit. It reports whether machines may be made.
 func (u uniform) freeAModel() bool {
-	candidates := u.those(func(m *member) bool { return !m.Protected })
+	// Each is replaced once at most, since its replacement may bring a model of its own.
+	u.mem.freeingSince = cmp.Or(u.mem.freeingSince, u.now)
+	candidates := u.those(func(m *member) bool { return !m.Protected && !m.vm.FirstSeen.After(u.mem.freeingSince) })
 	if len(candidates) == 0 || u.stage == rollout.Holding || u.count(always) < len(u.members) {
 		// The next attempt follows as soon as the machine is gone.
 		if u.count(always) < len(u.members) {

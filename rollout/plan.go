@@ -126,7 +126,7 @@ func (p *planner) planCreates() (unplaced int) {
 		return unplaced
 	}
 
-	reason := fmt.Sprintf("%d of %d wanted machines exist, and %d of at most %d in all",
+	reason := fmt.Sprintf("the pool keeps %d of the %d machines that it wants, and has %d of at most %d",
 		len(p.keepers), p.Replicas, total, p.Peak())
 	for _, zone := range p.place(n) {
 		p.Create = append(p.Create, Create{Zone: zone, Reason: reason})

@@ -3,6 +3,7 @@ package azure
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -209,4 +210,16 @@ func TestDeleteInstancesNamesEachOnce(t *testing.T) {
 	must(r.DeleteInstances(t.Context(), setID, []cloud.ID{instanceOf("4"), cloud.NewID(subscription, "RAPID", cloud.TypeInstance, "WEB", "0"), instanceOf("4")}))
 	equal(t, "request", r.last().Method+" "+r.last().URL.Path, "POST "+string(setID)+"/delete")
 	equalJSON(t, "body", r.last().body, `{"instanceIds":["4","0"]}`)
+}
+
+func TestALinuxSetHasPasswordsOff(t *testing.T) {
+	r := newRig(t)
+	must(r.CreateScaleSet(t.Context(), cloud.ScaleSet{ID: setID, Location: "westeurope", Capacity: new(1), Template: &cloud.Template{
+		Size: "S", Image: "a:b:c:latest", OS: cloud.Linux, AdminUser: "ops", SSHPublicKeys: []string{"ssh-ed25519 AAAA"}, SubnetID: "/subnet",
+	}}))
+	off := false
+	must(parseDocument([]byte(r.last().body))).walk(func(path string, value any) {
+		off = off || strings.HasSuffix(path, "linuxConfiguration.disablePasswordAuthentication") && value == true
+	})
+	equal(t, "passwords off", off, true)
 }

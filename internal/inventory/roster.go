@@ -148,7 +148,7 @@ func (m *Machine) outranks(listed cloud.VM, at time.Time) bool {
 	case listed.Provisioning == cloud.Creating && m.Provisioning.Settled():
 		return true
 	}
-	return m.Deleting() && listed.Provisioning != cloud.Deleting && at.Sub(m.directAt) < Lag
+	return m.Deleting() && listed.Provisioning != cloud.Deleting && (at.Sub(m.directAt) < Lag || at.Sub(m.DeletingSince) < Lag)
 }
 
 // Read records a direct read.

@@ -215,6 +215,7 @@ func (r *run) converge() {
 		// Azure takes no eleventh model, and the pool asks for a rollout.
 		if s.status.Is(pool.Stalled) && strings.Contains(s.status.Condition(pool.Stalled).Message, "10 models") {
 			s.spec.Template.BootstrapRevision, s.outOfModels = fmt.Sprint("models", s.edits), true
+			s.spec.Rollout.MaxSurge, s.spec.Rollout.Step = "100%", 0
 		}
 	}
 }
