@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -66,7 +67,8 @@ func (p *pass) newLedger(added int) ledger {
 func (p *pass) ledger() (newest ledger, found bool) {
 	consider := func(tags cloud.Tags) {
 		if text := tags.Get(tagLedger); text != "" {
-			if l, ok := parseLedger(text); ok && (!found || !l.after.Before(newest.after)) {
+			// Two sets' ledgers can date from the same machine. The later one has added more.
+			if l, ok := parseLedger(text); ok && (!found || cmp.Or(l.after.Compare(newest.after), cmp.Compare(l.added, newest.added)) >= 0) {
 				newest, found = l, true
 			}
 		}
