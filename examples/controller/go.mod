@@ -6,8 +6,8 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
-	github.com/azpool/azpool v0.0.0-20270102092904-48a6c87d348f
-	github.com/azpool/azpool/kube v0.0.0-20270102093442-1fe2d73c3e46
+	github.com/azpool/azpool v0.0.0-20270102101443-ef8906e32020
+	github.com/azpool/azpool/kube v0.0.0-20270102101444-8eacca5572f7
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
