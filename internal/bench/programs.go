@@ -75,8 +75,8 @@ func (p program) benchmark(ctx context.Context, name string, iterations int) (co
 
 func measureDecode(ctx context.Context, _ config, r *report) error {
 	return withProgram(ctx, func(p program) error {
-		own, errOwn := p.benchmark(ctx, "^BenchmarkListInstances$/^azpool$", 10)
-		sdk, errSDK := p.benchmark(ctx, "^BenchmarkListInstances$/^armcompute$", 2)
+		own, errOwn := p.benchmark(ctx, "^BenchmarkListInstances$/^azpool$", 80)
+		sdk, errSDK := p.benchmark(ctx, "^BenchmarkListInstances$/^armcompute$", 8)
 		if err := errors.Join(errOwn, errSDK); err != nil {
 			return err
 		}
