@@ -218,7 +218,7 @@ func TestALinuxSetHasPasswordsOff(t *testing.T) {
 		Size: "S", Image: "a:b:c:latest", OS: cloud.Linux, AdminUser: "ops", SSHPublicKeys: []string{"ssh-ed25519 AAAA"}, SubnetID: "/subnet",
 	}}))
 	off := false
-	must(parseDocument([]byte(r.last().body))).walk(func(path string, value any) {
+	must(parseDocument(r.last().body)).walk(func(path string, value any) {
 		off = off || strings.HasSuffix(path, "linuxConfiguration.disablePasswordAuthentication") && value == true
 	})
 	equal(t, "passwords off", off, true)
