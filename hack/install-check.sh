@@ -48,5 +48,5 @@ check() {
 version() { (cd "$work/git/$1" && awk -v m="$2" '$1 == m {print $2} $2 == m {print $3}' go.mod | tail -n 1); }
 root=$(version pooluser "$module")
 kube=$(version kubeuser "$module/kube")
-export GOPROXY=file://$work/git/modules/cache/download GONOPROXY=none GOSUMDB=off
+export GOPROXY=file://$work/git/modules/cache/download GOSUMDB=off
 check zips "$root" "$kube"
