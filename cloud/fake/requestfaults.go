@@ -35,9 +35,12 @@ func Reads() Requests { return Requests{Match: func(r Request) bool { return !r.
 func Writes() Requests { return Requests{Match: Request.IsWrite} }
 
 func (r Requests) fault(name string, probability float64, strike world.Strike) Fault {
-	return Fault{name, func(w *world.World, name string) {
-		w.Intercept(world.Interception{Name: name, Match: r.Match, Skip: r.Skip, Times: r.Times, Probability: probability, Strike: strike})
-	}}
+	return r.intercepted(name, world.Interception{Probability: probability, Strike: strike})
+}
+
+func (r Requests) intercepted(name string, by world.Interception) Fault {
+	by.Name, by.Match, by.Skip, by.Times = name, r.Match, r.Skip, r.Times
+	return Fault{name, func(w *world.World, _ string) { w.Intercept(by) }}
 }
 
 // Throttle answers each request with 429, with probability p.
@@ -70,7 +73,20 @@ func ThrottleRequests(which Requests, retryAfter time.Duration) Fault {
 // LoseReplies serves requests but leaves them unanswered.
 func LoseReplies(which Requests) Fault { return which.fault("lost-reply", 1, world.Strike{Lose: true}) }
 
-// StaleLists makes lists of resources a snapshot from age earlier, 30 s at most.
+// StaleLists makes lists of resources a snapshot from age earlier, a day at most.
 func StaleLists(which Requests, age time.Duration) Fault {
 	return which.fault("stale-list", 1, world.Strike{Stale: true, Age: age})
+}
+
+// MissingReads answers direct reads of resources with 404, and lists of a set's instances
+// too, as ARM does while it replicates. It lasts for d, or until the faults are cleared if d
+// is zero.
+func MissingReads(which Requests, d time.Duration) Fault {
+	return which.intercepted("missing-reads", world.Interception{Probability: 1, For: d, Strike: world.Strike{Missing: true}})
+}
+
+// PartialReads makes each direct read of a resource omit one of its fields, such as its
+// tags, zones, capacity or power state. It lasts as [MissingReads] does.
+func PartialReads(which Requests, d time.Duration) Fault {
+	return which.intercepted("partial-reads", world.Interception{Probability: 1, For: d, Strike: world.Strike{Partial: true}})
 }

@@ -44,6 +44,48 @@ func TestAStaleListIsAnEarlierSnapshotOnEveryPage(t *testing.T) {
 	r.refused(errorOf(r.GetInstance(ctx, want[120].ID)), cloud.NotFound, "NotFound")
 }
 
+func TestAStaleListIsAsOldAsAskedFor(t *testing.T) {
+	r := newRig(t, fake.Switches{}).withSet(3, template())
+	want := r.instances()
+	r.Advance(time.Second)
+	must(r.remove(want[0]))
+	r.Advance(10 * time.Minute)
+	must(r.scale(5))
+	r.Advance(50*time.Minute - time.Second)
+	r.Inject(fake.StaleLists(fake.Requests{}, time.Hour))
+	r.equal("list", r.instances(), want)
+}
+
+func TestMissingReadsLastAsLongAsAskedFor(t *testing.T) {
+	r := newRig(t, fake.Switches{}).withSet(1, template())
+	instance := r.instances()[0]
+	r.Inject(fake.MissingReads(fake.Requests{}, time.Minute))
+	r.refused(errorOf(r.GetScaleSet(ctx, setID)), cloud.NotFound, "ResourceNotFound")
+	r.refused(errorOf(r.GetInstance(ctx, instance.ID)), cloud.NotFound, "ResourceNotFound")
+	r.refused(errorOf(r.ListInstances(ctx, setID)), cloud.NotFound, "ResourceNotFound")
+	r.equal("listed sets", len(must(r.ListScaleSets(ctx, setID.Group()))), 1)
+	r.Advance(time.Minute)
+	r.equal("capacity", r.capacity(), 1)
+}
+
+func TestPartialReadsOmitFieldsAndChangeNothing(t *testing.T) {
+	r := newRig(t, fake.Switches{}).withSet(1, template())
+	whole := r.instances()[0]
+	r.Inject(fake.PartialReads(fake.Requests{}, time.Minute))
+	var withoutUID, withoutPower int
+	for range 30 {
+		switch read := must(r.GetInstance(ctx, whole.ID)); {
+		case read.UID == "":
+			withoutUID++
+		case read.Power == "":
+			withoutPower++
+		}
+	}
+	r.equal("some lack the UID and some the power state", withoutUID > 0 && withoutPower > 0, true)
+	r.Advance(time.Minute)
+	r.equal("a later read", must(r.GetInstance(ctx, whole.ID)), whole)
+}
+
 func TestABucketRunsDryAndRefills(t *testing.T) {
 	r := newRig(t, fake.Switches{}).withSet(1, template())
 	for range 36 {

@@ -151,6 +151,7 @@ func (c *Call) GetAgentPool(id cloud.ID) (AgentPool, *Error) {
 	}
 	shown := p.shown
 	shown.ID = c.spellAKS(shown.ID)
+	omit(c, &shown, agentPoolOmissions)
 	return shown, nil
 }
 

@@ -3,6 +3,7 @@ package world
 import (
 	"cmp"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -52,6 +53,8 @@ type Call struct {
 	reading    bool
 	staleBy    time.Duration
 	staleFault string
+	// partialFault names the fault that makes this read omit a field.
+	partialFault string
 }
 
 // Now returns the virtual time.
@@ -104,10 +107,13 @@ type Interception struct {
 	// Skip matching requests pass, then at most Times are struck, if that is set.
 	Skip, Times int
 	Probability float64
+	// For ends the fault after that long, if it is set.
+	For time.Duration
 	Strike
 }
 
-// Strike is what happens to a request: one of a refusal, a lost reply and a stale list.
+// Strike is what happens to a request: one of a refusal, a lost reply, a stale list, and a
+// read that misses its resource or a field of it.
 type Strike struct {
 	Status int
 	Code   string
@@ -120,6 +126,22 @@ type Strike struct {
 	Stale bool
 	// Age is how stale. It is drawn if zero.
 	Age time.Duration
+
+	Missing, Partial bool
+}
+
+// reaches reports whether the strike can happen to such a request.
+func (s Strike) reaches(req Request) bool {
+	switch {
+	case s.Stale:
+		return req.Page == 1
+	case !s.Missing && !s.Partial:
+		return true
+	}
+	// A set that ARM does not know has no instances to list either.
+	path := strings.ToLower(req.Path)
+	named := req.Page == 0 || s.Missing && strings.Contains(path, "/virtualmachinescalesets/")
+	return req.Method == http.MethodGet && named && strings.Contains(path, "/resourcegroups/") && strings.Contains(path, "/providers/")
 }
 
 // Intercept adds a fault that strikes requests.
@@ -128,12 +150,15 @@ func (w *World) Intercept(fault Interception) {
 	if fault.Times <= 0 {
 		fault.Times = -1
 	}
+	if fault.For > 0 {
+		w.after(fault.For, func() { fault.Times = 0 })
+	}
 	w.faults.interceptions = append(w.faults.interceptions, &fault)
 }
 
 func (w *World) intercept(req Request, call *Call) (refusal *Error, lost bool) {
 	for _, fault := range w.faults.interceptions {
-		if fault.Times == 0 || fault.Stale && req.Page != 1 || fault.Match != nil && !fault.Match(req) {
+		if fault.Times == 0 || !fault.reaches(req) || fault.Match != nil && !fault.Match(req) {
 			continue
 		}
 		if fault.Skip > 0 {
@@ -144,14 +169,21 @@ func (w *World) intercept(req Request, call *Call) (refusal *Error, lost bool) {
 			continue
 		}
 		fault.Times--
-		if fault.Stale {
-			call.staleFault, call.staleBy = fault.Name, min(cmp.Or(fault.Age, w.between(time.Second, maxStaleness)), maxStaleness)
+		switch {
+		case fault.Stale:
+			call.staleFault, call.staleBy = fault.Name, min(cmp.Or(fault.Age, w.between(time.Second, usualStaleness)), MaxStaleness)
 			continue
-		}
-		w.recordFault(fault.Name)
-		if lost = fault.Lose; !lost {
+		case fault.Partial:
+			call.partialFault = fault.Name
+			continue
+		case fault.Missing:
+			refusal = notFound("ResourceNotFound", cloud.ID(req.Path))
+		case fault.Lose:
+			lost = true
+		default:
 			refusal = w.injectedError(req, fault.Strike)
 		}
+		w.recordFault(fault.Name)
 	}
 	return refusal, lost
 }

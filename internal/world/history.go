@@ -10,9 +10,12 @@ import (
 )
 
 const (
-	maxStaleness = 30 * time.Second
+	// usualStaleness bounds the age of a stale list that was given none.
+	usualStaleness = 30 * time.Second
+	// MaxStaleness is as far back as a list can look.
+	MaxStaleness = 24 * time.Hour
 	// historyKept also covers the later pages of a stale list.
-	historyKept = 2 * time.Minute
+	historyKept = MaxStaleness + 2*time.Minute
 )
 
 // record is what reads show of a resource, now and in the recent past. The maps
@@ -33,8 +36,7 @@ type version[T any] struct {
 // edit keeps the present version for stale lists and returns it for changing.
 func (r *record[T]) edit(now time.Duration) *T {
 	if now > r.born && (len(r.past) == 0 || r.past[len(r.past)-1].until < now) {
-		r.past = slices.DeleteFunc(r.past, func(v version[T]) bool { return v.until < now-historyKept })
-		r.past = append(r.past, version[T]{now, r.shown})
+		r.past = append(r.past[r.versionAt(now-historyKept):], version[T]{now, r.shown})
 	}
 	return &r.shown
 }
@@ -44,12 +46,14 @@ func (r *record[T]) at(t time.Duration) *T {
 	if t < r.born || r.gone && t >= r.died {
 		return nil
 	}
-	for i := range r.past {
-		if t < r.past[i].until {
-			return &r.past[i].shown
-		}
+	if i := r.versionAt(t); i < len(r.past) {
+		return &r.past[i].shown
 	}
 	return &r.shown
+}
+
+func (r *record[T]) versionAt(t time.Duration) int {
+	return sort.Search(len(r.past), func(i int) bool { return t < r.past[i].until })
 }
 
 // index is records in order of key. A reused key occurs once for each life.

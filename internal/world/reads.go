@@ -54,6 +54,7 @@ func (c *Call) GetScaleSet(id cloud.ID) (ScaleSet, *Error) {
 			set.Capacity = nil
 		}
 	}
+	omit(c, &set, setOmissions)
 	return set, nil
 }
 
@@ -137,6 +138,7 @@ func (c *Call) GetVM(id cloud.ID) (VM, *Error) {
 	}
 	shown := v.shown
 	c.finishVM(&shown, v.set, c.w.now, c.upperCase())
+	omit(c, &shown, vmOmissions)
 	return shown, nil
 }
 
@@ -187,6 +189,7 @@ func (c *Call) GetPart(id cloud.ID) (Part, *Error) {
 	if c.upperCase() {
 		upperCasePart(&shown)
 	}
+	omit(c, &shown, partOmissions)
 	return shown, nil
 }
 
