@@ -13,8 +13,8 @@ import (
 //     they leave no goroutine behind.
 //   - A failure is an [*Error]. An absent resource is [NotFound], never a zero
 //     value, except that deleting what is absent succeeds.
-//   - A list is whole or it is an error. It may lag behind recent writes, which
-//     a Get does not.
+//   - A list is whole or it is an error. It may lag behind writes by any time. A
+//     Get may miss what exists, or omit a field, for some minutes.
 //   - A write returns once it is accepted. A create fails with [Conflict] if the
 //     name is taken, and an update does if the resource changed since its read.
 //   - Arguments are not modified or kept. Results belong to the caller.
@@ -96,6 +96,13 @@ type Catalog interface {
 type Timekeeper interface {
 	// Clock returns the backend's own clock, or nil if it runs in real time.
 	Clock() Clock
+}
+
+// ServerClock is the capability to tell the time on Azure's clock. With it, a controller whose own
+// clock is off still knows after a restart how long its machines have waited.
+type ServerClock interface {
+	// ServerTime makes no request. It may be up to a second behind, and is zero before the first reply.
+	ServerTime() time.Time
 }
 
 // Clock tells the time and waits.

@@ -85,7 +85,7 @@ func (p *pass) leaveUntouched(owned bool) {
 
 // refuseAdoption reports, and says, that there are objections.
 func (p *pass) refuseAdoption(objections []string) bool {
-	if len(objections) > 0 {
+	if p.memo.Refused = len(objections) > 0; p.memo.Refused {
 		p.block(ReasonNotOurs, "cannot adopt: %s", strings.Join(objections, "; "))
 	}
 	return len(objections) > 0

@@ -42,10 +42,14 @@ func (a agentPool) deletePool(ctx context.Context, agents *cloud.AgentPool) {
 	if len(drained) < a.count(always) || a.held(updating) || !a.relisted(ctx) || a.current(ctx) == nil {
 		return
 	}
+	if hidden := a.pending(); hidden > 0 {
+		a.wait(ReasonInconsistentReads, "the agent pool's scale set counts %s that no read shows", several(hidden, "more machine"))
+		return
+	}
 	unforced := slices.DeleteFunc(drained, func(v victim) bool { return a.forced(v.member) })
 	if stillDrained := a.step(ctx, unforced); len(stillDrained) == len(unforced) {
 		reason := fmt.Sprintf("%d of its %d nodes are drained, and no other is waited for", len(unforced), a.count(always))
-		a.act(ctx, cloud.DeleteAgentPool, Action{VerbDelete, a.cfg.Name, reason})
+		a.mem.agentPoolLeft = a.act(ctx, cloud.DeleteAgentPool, Action{VerbDelete, a.cfg.Name, reason})
 	}
 }
 
@@ -56,12 +60,25 @@ func (a agentPool) awaitMachinesGone(ctx context.Context) {
 		a.wait(ReasonDeleting, "the agent pool is gone; %d machines and %d scale sets of it are left", len(a.members), len(a.mem.sets))
 		return
 	}
-	a.Done = tidy
+	if !a.mem.sawAgentPool && a.mem.readAllIn == a.mem.passes && a.hasAnotherKind(ctx) {
+		return
+	}
+	a.Done = a.staysAbsent(a.mem.sawAgentPool) && tidy
+}
+
+// leaveForeign ends a Delete or Release of an agent pool that does not have the pool's tags.
+func (a agentPool) leaveForeign(agents *cloud.AgentPool) {
+	a.mem.foreign[agents.ID.Key()] = agents.ID
+	// Our last write may have released it and still be running.
+	if a.leavesUnadopted() || a.goal == toRelease && a.memo.Operation != nil && a.busy(agents) {
+		return
+	}
+	a.Done = a.staysAbsent(a.mem.sawAgentPool || a.memo.Refused || len(agents.Template.Tags) > 0)
 }
 
 func (a agentPool) releasePool(ctx context.Context, agents *cloud.AgentPool) {
 	if !a.releaseNodes(ctx) || a.busy(agents) || a.stopped(agents) {
 		return
 	}
-	a.putSettings(ctx, released, func(want *cloud.AgentPool) { want.Template.Tags = withoutOurs(want.Template.Tags) })
+	a.mem.agentPoolLeft = a.putSettings(ctx, released, func(want *cloud.AgentPool) { want.Template.Tags = withoutOurs(want.Template.Tags) })
 }

@@ -27,7 +27,7 @@ func (a agentPool) run(ctx context.Context) {
 	}
 
 	agents := a.mem.agentPool
-	a.dateNames()
+	a.dateNames(agents != nil && a.allListed(agents) && a.pending() == 0)
 	if agents != nil {
 		a.Status.Resource = a.id()
 		a.Status.KubernetesVersion, a.Status.NodeImageVersion = agents.RunningVersion, agents.NodeImageVersion
@@ -56,8 +56,7 @@ func (a agentPool) decide(ctx context.Context, agents *cloud.AgentPool) {
 	case a.leaving() && agents == nil:
 		a.awaitMachinesGone(ctx)
 	case a.leaving() && !owned:
-		// It was never ours, or our last write released it and may still be running.
-		a.Done = a.goal == toDelete || a.memo.Operation == nil || !a.busy(agents)
+		a.leaveForeign(agents)
 	case agents == nil && a.cfg.Existing != nil:
 		a.blockAbsent(a.id())
 	case a.cfg.observeOnly():
@@ -126,6 +125,10 @@ func (a agentPool) withoutCluster(ctx context.Context, absent error) {
 		a.failed(ctx, reading, absent)
 		return
 	}
+	if run := a.mem.absences.Note(keyPool, a.now); !run.Lasting() {
+		a.failed(ctx, reading, doubt{"the AKS cluster " + a.cfg.AKS.Cluster + " is not found, which may be a false reading", run.Recheck()})
+		return
+	}
 	a.mem.agentPool, a.mem.sets = nil, nil
 	for _, m := range a.mem.roster.All() {
 		a.mem.roster.Gone(m.ID, a.now)
@@ -160,7 +163,7 @@ func (a agentPool) drift(agents *cloud.AgentPool) []revision.Change {
 // arrived reports whether AKS has finished, and just the wanted machines exist and serve.
 func (a agentPool) arrived(agents *cloud.AgentPool) bool {
 	wanted := a.budget.Replicas
-	serving := a.count(func(m *member) bool { return m.Available() && !m.Named })
+	serving := a.count(func(m *member) bool { return m.Available() && !m.Named && !m.vm.Missing })
 	return agents.Provisioning == cloud.Succeeded && a.countHolds(agents) && a.allListed(agents) && len(a.members) == wanted && serving == wanted
 }
 

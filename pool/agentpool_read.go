@@ -116,6 +116,9 @@ func (a agentPool) read(ctx context.Context) error {
 func (a agentPool) readAgentPool(ctx context.Context) error {
 	mem := a.mem
 	read, err := a.agentPools.GetAgentPool(ctx, a.id())
+	if err := a.doubtAgentPool(read, err); err != nil {
+		return err
+	}
 	switch {
 	case errors.Is(err, cloud.NotFound):
 		mem.agentPoolBusy = mem.agentPoolBusy || mem.agentPool != nil
@@ -123,11 +126,42 @@ func (a agentPool) readAgentPool(ctx context.Context) error {
 	case err != nil:
 		return err
 	default:
+		if mem.agentPool != nil && read.ETag == mem.agentPool.ETag {
+			read.Count = cmp.Or(read.Count, mem.agentPool.Count)
+		}
 		mem.agentPool, mem.agentPoolVMs = &read, read.SingleVMs
+		mem.sawAgentPool = mem.sawAgentPool || a.cfg.ref.Owns(read.Template.Tags)
 		mem.agentPoolBusy = mem.agentPoolBusy || !read.Provisioning.Settled()
 	}
 	mem.agentPoolAt, mem.agentPoolIn = a.now, mem.passes
 	return nil
+}
+
+// keyAgentPool is the run of reads that found no agent pool, or none of its tags.
+const keyAgentPool = "agent pool"
+
+// doubtAgentPool returns a [doubt] if a read lacks the agent pool or its tags, and nothing else says that it should.
+func (a agentPool) doubtAgentPool(read cloud.AgentPool, err error) error {
+	known, what := a.mem.agentPool, "is not found"
+	switch absent := errors.Is(err, cloud.NotFound); {
+	case err != nil && !absent:
+		return nil
+	case absent && (known != nil && known.Provisioning != cloud.Deleting && !a.mem.agentPoolLeft || known == nil && a.prior.Resource != "" && !a.leaving()):
+	case !absent && len(read.Template.Tags) == 0 && !a.mem.agentPoolLeft && (known != nil && len(known.Template.Tags) > 0 || known == nil && a.wasOurs()):
+		what = "shows no tags"
+	default:
+		delete(a.mem.absences, keyAgentPool)
+		return nil
+	}
+	if run := a.mem.absences.Note(keyAgentPool, a.now); !run.Lasting() {
+		return doubt{"the agent pool " + what + ", which may be a false reading", run.Recheck()}
+	}
+	return nil
+}
+
+// wasOurs reports whether the last Status was that of an agent pool with the pool's tags.
+func (a agentPool) wasOurs() bool {
+	return a.prior.Resource != "" && a.cfg.Existing == nil && a.prior.Condition(Stalled).Reason != ReasonNotOurs
 }
 
 func (a agentPool) singleVMs() bool { return a.mem.agentPoolVMs }
@@ -143,7 +177,15 @@ func (a agentPool) machineReader() reader {
 func (a agentPool) list(ctx context.Context) error { return a.machineReader().list(ctx) }
 func (a agentPool) listCost() int                  { return a.machineReader().listCost() }
 func (a agentPool) listedAt() time.Time            { return a.machineReader().listedAt() }
-func (agentPool) pending() int                     { return 0 }
+func (a agentPool) numberings() []numbering        { return uniform(a).numberings() }
+
+// pending is the machines that the backing sets count and no read has shown.
+func (a agentPool) pending() (n int) {
+	for _, set := range a.mem.sets {
+		n += uniform(a).hidden(set)
+	}
+	return n
+}
 
 // evidence is empty: AKS knows which of its nodes are old.
 func (agentPool) evidence(*inventory.Machine) rollout.Evidence { return rollout.Evidence{} }

@@ -36,7 +36,7 @@ func (a agentPool) desired(agents *cloud.AgentPool) int {
 		return max(0, *agents.Count-a.count(isNamed))
 	}
 	// A named machine is not replaced: the scaler adds one if it is needed.
-	return a.count(always) - a.count(isNamed)
+	return a.count(always) + a.pending() - a.count(isNamed)
 }
 
 func (a agentPool) initialCount() int {
@@ -53,7 +53,7 @@ func (a agentPool) initialCount() int {
 // standingCount is the count for a write that is not meant to scale. AKS resets the backing
 // set to the count of every PUT, and the recorded one misses what others did to that set.
 func (a agentPool) standingCount(agents *cloud.AgentPool) int {
-	live := a.count(always)
+	live := a.count(always) + a.pending()
 	if agents.Count == nil {
 		return live
 	}
@@ -63,8 +63,8 @@ func (a agentPool) standingCount(agents *cloud.AgentPool) int {
 		return max(recorded, live-a.upgradeSurge(agents))
 	case a.ownsCount():
 		return max(live, min(recorded, a.budget.Replicas))
-	case live == 0 && agents.Settings.Mode == cloud.ModeSystem:
-		return recorded
+	case len(a.mem.sets) == 0 || live == 0 && agents.Settings.Mode == cloud.ModeSystem:
+		return max(live, recorded)
 	}
 	return live
 }
@@ -81,8 +81,8 @@ func (a agentPool) upgradeSurge(agents *cloud.AgentPool) int {
 // scale removes named machines, drained and within the budget, and then sets the count.
 // AKS chooses and drains the machines that a lower count leaves no room for.
 func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
-	plan, live := a.plan(a, nil), a.count(always)
-	a.explain(plan, 0)
+	plan, live := a.plan(a, nil), a.count(always)+a.pending()
+	a.explain(plan, a.pending())
 	count := a.budget.Replicas
 	reason := fmt.Sprintf("the pool has %s and wants %d", several(live, "machine"), count)
 	if a.count(isNamed) > 0 || len(plan.Release) > 0 {
@@ -100,7 +100,7 @@ func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
 		count, reason = live+len(plan.Create), plan.Create[0].Reason
 	}
 
-	deleting := len(a.members) > live
+	deleting := len(a.members) > a.count(always)
 	switch {
 	case deleting:
 	case !a.ownsCount() || live == count && a.recordedCount(agents) == count:
@@ -136,6 +136,11 @@ func (a agentPool) restoreCount(ctx context.Context, reason string, count int) {
 
 func (a agentPool) deleteMachines(ctx context.Context, victims []victim) {
 	if a.held(deleting) || a.current(ctx) == nil {
+		return
+	}
+	// A write to a pool that has failed would resume the operation that a named machine may be holding up.
+	if agents := a.mem.agentPool; agents.Provisioning == cloud.Succeeded && !a.namesAreIn(agents.Template.Tags) && !a.mem.holds[updating].wait.Overdue {
+		a.putSettings(ctx, "it records when each name in remove was given", func(*cloud.AgentPool) {})
 		return
 	}
 	if victims = a.confirm(ctx, victims[:min(len(victims), maxBatch)]); len(victims) == 0 {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/revision"
 )
 
 // busyClusterDelay spares a pool's PUTs, of which it has 20 and gains one a minute.
@@ -48,12 +49,22 @@ func (a agentPool) relisted(ctx context.Context) bool {
 		a.failed(ctx, reading, err)
 		return false
 	}
-	whole := len(a.mem.roster.All()) == known && a.count(func(m *member) bool { return a.mem.roster.Find(m.vm.ID) != m.vm }) == 0
+	whole := len(a.mem.roster.All()) == known && len(a.mem.missingSets) == 0 &&
+		a.count(func(m *member) bool { return a.mem.roster.Find(m.vm.ID) != m.vm || m.vm.Missing }) == 0
 	for _, set := range a.mem.sets {
-		whole = uniform(a).compare(set) && whole
+		// A list that agrees with a capacity read earlier may be as old as that.
+		read, err := a.readSet(ctx, set.ID)
+		if err != nil {
+			a.failed(ctx, reading, err)
+			return false
+		}
+		whole = read == set && uniform(a).compare(set) && whole
 	}
-	// With no set to check against, a short list is believed once it cannot lag any more.
-	if len(a.mem.sets) == 0 && !a.allListed(a.mem.agentPool) && !a.quietFor(listsSettle) {
+	// Only a pool whose creation failed may have no set. With none to check against, the recorded count stands.
+	if agents := a.mem.agentPool; len(a.mem.sets) == 0 && !a.singleVMs() {
+		a.mem.setsDue = true
+		whole = whole && agents.Provisioning != cloud.Succeeded && a.mem.absences.Note("backing set", a.now).Lasting()
+	} else if len(a.mem.sets) == 0 && !a.allListed(agents) && !a.quietFor(listsSettle) {
 		whole = false
 	}
 	if !whole {
@@ -64,13 +75,14 @@ func (a agentPool) relisted(ctx context.Context) bool {
 }
 
 // putSettings writes the pool back, edited, without adding or removing a machine.
-func (a agentPool) putSettings(ctx context.Context, reason string, edit func(want *cloud.AgentPool)) {
+func (a agentPool) putSettings(ctx context.Context, reason string, edit func(want *cloud.AgentPool)) bool {
 	current := a.writable(ctx)
 	if current == nil {
-		return
+		return false
 	}
 	want := unchanged(current)
 	edit(&want)
+	want.Template.Tags = revision.WithNotes(want.Template.Tags, nil, a.memo.Named)
 
 	staysManaged := current.Settings.Autoscaling != nil && want.Settings.Autoscaling != nil
 	if count := a.standingCount(current); !staysManaged && count != a.recordedCount(current) {
@@ -80,7 +92,7 @@ func (a agentPool) putSettings(ctx context.Context, reason string, edit func(wan
 		}
 		want.Count = &count
 	}
-	a.put(ctx, reason, current, want)
+	return a.put(ctx, reason, current, want)
 }
 
 func (a agentPool) putCount(ctx context.Context, reason string, count int) bool {
@@ -89,7 +101,7 @@ func (a agentPool) putCount(ctx context.Context, reason string, count int) bool 
 		return false
 	}
 	want := unchanged(current)
-	want.Count = &count
+	want.Count, want.Template.Tags = &count, revision.WithNotes(want.Template.Tags, nil, a.memo.Named)
 	return a.put(ctx, reason, current, want)
 }
 

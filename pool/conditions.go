@@ -20,9 +20,23 @@ func (p *pass) conclude() {
 	}
 	if p.observed {
 		p.describePool()
+		p.noteLead()
+		if !p.Done && len(p.Waits)+len(p.Actions) == 0 && p.mem.roster.Changes() != p.met {
+			p.wait(ReasonInconsistentReads, "the machines have changed since they were counted; planning again")
+		}
 	}
 	if p.cfg != nil {
+		if p.Done {
+			p.mem.absences = nil
+		}
+		if p.memo.Absent = p.mem.absences.Longest(maxStoredAbsences); p.vouched {
+			p.mem.trial = p.memo.Trial
+		}
 		p.trackProgress()
+	}
+
+	if p.Done && p.goal == toDelete {
+		p.sayWhatIsLeft()
 	}
 
 	stalled := p.stalled()
@@ -47,10 +61,14 @@ func (p *pass) conclude() {
 
 func (p *pass) describePool() {
 	counts := &Counts{Desired: int32(p.budget.Replicas), Total: int32(len(p.members))}
-	p.Members = make([]Member, len(p.members))
-	for i, m := range p.members {
-		p.Members[i] = m.public()
-		switch p.Members[i].Phase {
+	p.Members = make([]Member, 0, len(p.members))
+	for _, m := range p.members {
+		// Its Node, a list and a direct read agree. That will do for a report, though not yet for a write.
+		if m.absent() && m.vm.Unlisted && !m.Deleting && !m.Ready {
+			continue
+		}
+		shown := m.public()
+		switch p.Members = append(p.Members, shown); shown.Phase {
 		case PhaseDeleting:
 			counts.Deleting++
 			continue
@@ -75,13 +93,23 @@ func (p *pass) describePool() {
 		counts.Total += int32(uniform{p}.pending())
 		current = uniform{p}.current()
 	default:
-		current = singles{p}.vmo()
+		// A pool at rest has nothing outside the numbers of its VMs.
+		if current, p.memo.Numbers = (singles{p}).vmo(), (singles{p}).noteNumbers(); !p.Done {
+			p.memo.Numbers = p.mem.vms.numbers
+		}
 	}
 	p.memo.Sets = nil
 	for _, set := range p.mem.sets {
 		p.memo.Sets, current = append(p.memo.Sets, set.ID.Name()), cmp.Or(current, set)
 	}
-	if current != nil {
+	for _, id := range p.mem.missingSets {
+		if p.findSet(id) == nil {
+			p.memo.Sets = append(p.memo.Sets, id.Name())
+		}
+	}
+	if p.memo.Subscription = ""; current == nil {
+		p.memo.Subscription = p.backend.Subscription()
+	} else {
 		// Azure's spelling of an ID varies from read to read.
 		p.Status.Resource, p.Status.PrincipalID = p.setID(current.ID.Name()), current.PrincipalID
 	}
@@ -251,7 +279,8 @@ func (p *pass) deleting() Condition {
 	case p.goal != toDelete:
 		return Condition{Type: Deleting, Status: False, Reason: ReasonAsExpected}
 	case p.Done:
-		return Condition{Type: Deleting, Status: True, Reason: ReasonDeleted}
+		left := p.because(Deleting, func(w Wait) bool { return w.Reason == ReasonNotOurs })
+		return Condition{Type: Deleting, Status: True, Reason: ReasonDeleted, Message: left.Message}
 	}
 	return Condition{Type: Deleting, Status: True, Reason: ReasonDeleting}
 }

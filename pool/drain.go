@@ -132,7 +132,7 @@ func (p *pass) reread(ctx context.Context, victims []victim) (same []victim) {
 		was, is := before[i], v.vm.VM
 		switch {
 		case errs[i] != nil:
-		case p.mem.roster.Find(was.ID) != v.vm || v.vm.Deleting():
+		case p.mem.roster.Find(was.ID) != v.vm || v.vm.Deleting() || v.vm.Missing:
 			misled = true
 		case is.Protected && !was.Protected, v.Dead != "" && is.Power == cloud.PowerRunning && was.Power != cloud.PowerRunning:
 			p.soon(0)
@@ -155,7 +155,9 @@ func (p *pass) reread(ctx context.Context, victims []victim) (same []victim) {
 }
 
 // forgetDrain drops what is remembered of a drain. A mark on the Node brings it back.
-func (m *member) forgetDrain() { m.vm.DrainStarted, m.vm.Drain = time.Time{}, cloud.DrainProgress{} }
+func (m *member) forgetDrain() {
+	m.vm.DrainStarted, m.vm.DrainMark, m.vm.Drain = time.Time{}, time.Time{}, cloud.DrainProgress{}
+}
 
 // confirm returns the victims that may be deleted right now: by a direct read each is
 // still the same machine, and by its Node it is still drained.

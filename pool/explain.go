@@ -12,7 +12,7 @@ import (
 // explain says what the machines are doing and why the planner does no more.
 func (p *pass) explain(plan rollout.Plan, pending int) {
 	var joining, draining, deleting int
-	var unready, protected []*member
+	var unready, protected, missing []*member
 	var waiting string
 	for _, m := range p.members {
 		if vm := m.vm; !m.Ready && !vm.Deleting() && m.Dead == "" && vm.Provisioning == cloud.Failed && len(p.troubles) == 0 {
@@ -21,6 +21,8 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 		switch {
 		case m.vm.Deleting():
 			deleting++
+		case m.vm.Missing:
+			missing = append(missing, m)
 		case m.Drain == rollout.Blocked:
 			why := fmt.Sprintf("the drain of %s is blocked since %s%s", m.label(), clock(m.vm.DrainStarted), suffix(m.vm.Drain.Waiting))
 			p.block(ReasonDrainBlocked, "%s", why)
@@ -53,6 +55,11 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 	if joining+draining+deleting > 0 {
 		p.moving = true
 		p.soon(15 * time.Second)
+	}
+	if len(missing) > 0 {
+		p.wait(ReasonInconsistentReads, "%s not found, which may be a false reading: %s", several(len(missing), "machine"), some(namesOf(missing)))
+		p.moving = true
+		p.soon(5 * time.Second)
 	}
 	if len(unready) > 0 {
 		w := Wait{Reason: ReasonNodesUnready, Message: fmt.Sprintf("%s not Ready: %s", several(len(unready), "node"), some(namesOf(unready)))}

@@ -32,7 +32,7 @@ func (p *pass) haltIsStored() bool {
 	if p.cfg.Kind == KindUniform {
 		return slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool { return set.Tags[tagHalted] == p.cfg.trialKey })
 	}
-	return p.count(func(m *member) bool { return m.vm.Tags[tagHalted] == p.cfg.trialKey }) > 0
+	return p.count(func(m *member) bool { return m.vm.Tags[tagHalted] == p.cfg.trialKey && !m.vm.ProbedAt.IsZero() }) > 0
 }
 
 // awaitsHaltTag reports whether the evidence of a halt must stay for now.
@@ -51,7 +51,7 @@ func (p *pass) awaitsHaltTag() bool {
 // haltKeeper is the VM that is to carry the tag: a healthy one of another revision.
 func (p *pass) haltKeeper() *member {
 	for _, m := range p.members {
-		if m.Available() && m.vm.Provisioning != cloud.Failed && !p.onTrial(m) && (m.Outdated == "") == p.rollingBack() {
+		if m.Available() && !m.vm.Missing && m.vm.Provisioning != cloud.Failed && !p.onTrial(m) && (m.Outdated == "") == p.rollingBack() {
 			return m
 		}
 	}

@@ -19,7 +19,7 @@ func (p *pass) diagnose() {
 	for _, m := range p.members {
 		vm := m.vm
 		switch running := vm.Power == cloud.PowerRunning || vm.Power == cloud.PowerStarting; {
-		case m.Deleting || m.Ready:
+		case m.Deleting || m.Ready || !m.accountable():
 		case vm.Spot && (vm.Power == cloud.PowerDeallocated || vm.Power == cloud.PowerDeallocating):
 			m.Dead, m.Joining = "evicted", false
 		case vm.Provisioning == cloud.Failed && vm.FailureCode != "" && !running && m.node == nil && !vm.EverReady:
@@ -27,13 +27,15 @@ func (p *pass) diagnose() {
 		}
 	}
 
-	settled := p.those(func(m *member) bool { return !m.Joining && m.Dead == "" && m.Drain == rollout.NotDraining })
+	settled := p.those(func(m *member) bool {
+		return !m.Joining && m.Dead == "" && m.Drain == rollout.NotDraining && !m.absent()
+	})
 	tolerated, _ := cmp.Or(p.cfg.Repair.MaxUnhealthy, defaultMaxUnhealthy).RoundUp(p.budget.Replicas)
 	calm, isCalm := calmSince(settled, tolerated)
 	p.outage = !isCalm
 
 	var newestAbsent *member
-	for _, m := range p.those(func(m *member) bool { return !m.Ready && !m.Joining && m.Dead == "" }) {
+	for _, m := range p.those(func(m *member) bool { return !m.Ready && !m.Joining && m.Dead == "" && m.accountable() }) {
 		why := p.overdue(m, calm)
 		switch {
 		case why == "" || p.cfg.Repair.Disabled && !m.neverReady:
@@ -49,6 +51,9 @@ func (p *pass) diagnose() {
 		newestAbsent.Broken = p.overdue(newestAbsent, calm)
 	}
 }
+
+// accountable reports whether a direct read has shown a member as it stands, so that it can be judged.
+func (m *member) accountable() bool { return m.vm.Confirmed && !m.vm.Missing }
 
 // calmSince returns since when no more than tolerated of the members have been unready.
 // Grace times start no earlier, so that the end of an outage condemns nothing.

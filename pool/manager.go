@@ -49,15 +49,18 @@ type Options struct {
 type Manager struct {
 	backend cloud.Cloud
 	// The capabilities are nil if the backend lacks them.
-	instances  cloud.Instances
-	machines   cloud.Machines
-	parts      cloud.Parts
-	agentPools cloud.AgentPools
+	instances   cloud.Instances
+	machines    cloud.Machines
+	parts       cloud.Parts
+	agentPools  cloud.AgentPools
+	serverClock cloud.ServerClock
 
 	nodes     Nodes
 	opts      Options
 	telemetry *telemetry
-	market    *supply.Market
+	// silent is a plan's telemetry, which records nothing.
+	silent *telemetry
+	market *supply.Market
 
 	setLists  inventory.Shared[string, []cloud.ScaleSet]
 	vmLists   inventory.Shared[cloud.VMQuery, vmList]
@@ -96,6 +99,7 @@ func New(backend cloud.Cloud, nodes Nodes, opts *Options) (*Manager, error) {
 	m.machines, _ = backend.(cloud.Machines)
 	m.parts, _ = backend.(cloud.Parts)
 	m.agentPools, _ = backend.(cloud.AgentPools)
+	m.serverClock, _ = backend.(cloud.ServerClock)
 	m.opts.Tags = maps.Clone(opts.Tags)
 
 	if keeper, ok := backend.(cloud.Timekeeper); ok && keeper.Clock() != nil {
@@ -115,7 +119,8 @@ func New(backend cloud.Cloud, nodes Nodes, opts *Options) (*Manager, error) {
 	if m.telemetry, err = newTelemetry(m.opts); err != nil {
 		return nil, fmt.Errorf("create metrics: %w", err)
 	}
-	return m, nil
+	m.silent, err = newTelemetry(Options{})
+	return m, err
 }
 
 // Reconcile takes one bounded step toward the spec and returns without waiting. Store
@@ -155,14 +160,16 @@ func (m *Manager) Plan(ctx context.Context, spec Spec, status Status) (Plan, err
 }
 
 func (m *Manager) run(ctx context.Context, goal goal, spec Spec, status Status) *pass {
-	p := &pass{Manager: m, goal: goal, prior: status, now: m.opts.Clock.Now()}
+	p := &pass{Manager: m, goal: goal, prior: status, now: m.opts.Clock.Now(), telemetry: m.telemetry, market: m.market}
 	// A plan reads afresh and leaves no trace, so it has a memory of its own.
-	p.mem = &memory{firstPass: p.now}
+	p.mem = newMemory(p.now)
 	p.Status, p.RequeueAfter = status, idleInterval
 	ctx, end := m.telemetry.begin(ctx, p, spec)
 	defer end()
 
-	if goal != toPlan {
+	if goal == toPlan {
+		p.telemetry, p.market = m.silent, m.market.Scratch()
+	} else {
 		seat := m.seat(spec, p.now)
 		select {
 		case seat.turn <- struct{}{}:
@@ -171,9 +178,8 @@ func (m *Manager) run(ctx context.Context, goal goal, spec Spec, status Status) 
 			return p
 		}
 		p.now = m.opts.Clock.Now()
-		// Memory holds deadlines, which a clock that was set back would stretch.
-		if seat.memory == nil || p.now.Before(seat.memory.lastPass) {
-			seat.memory = &memory{firstPass: p.now}
+		if seat.memory == nil || p.clockWasSet(seat.memory) {
+			seat.memory = newMemory(p.now)
 		}
 		p.mem = seat.memory
 		p.mem.lastPass = p.now
@@ -224,7 +230,7 @@ func (p *pass) resolve(spec Spec) error {
 		return err
 	}
 	if mem.cfg != nil && mem.cfg.home() != resolved.home() {
-		*mem = memory{firstPass: p.now, lastPass: p.now}
+		*mem = *newMemory(p.now)
 	}
 	p.cfg = newSettings(resolved)
 	mem.spec, mem.cfg, mem.whole, mem.stale = spec.DeepCopy(), p.cfg, whole, true

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -24,105 +23,10 @@ type member struct {
 	since time.Time
 	// neverReady says that the machine is known not to have served yet.
 	neverReady bool
+	// named says that Remove names the machine, whatever the planner is told.
+	named bool
 	// unfit is why a machine of the current revision would be outdated as soon as made.
 	unfit string
-}
-
-// stray is a Node that belongs to no member.
-type stray struct {
-	cloud.Node
-	// gone says that the Node's VM is known not to exist.
-	gone bool
-}
-
-// clockSlack is how far the clocks of Azure, the Nodes and this process may differ.
-const clockSlack = 5 * time.Second
-
-// meet joins the roster with the Nodes.
-func (p *pass) meet(ctx context.Context, r reader) bool {
-	p.noteDepartures()
-	machines := p.mem.roster.All()
-	vms := p.mem.scratch[:0]
-	for _, m := range machines {
-		vms = append(vms, m.VM)
-	}
-	vms = append(vms, p.mem.departed...)
-	p.mem.scratch = vms
-	nodes, err := p.nodes.Observe(ctx, p.cfg.ref, vms)
-	if err != nil {
-		p.observed = false
-		p.wait(ReasonNodesUnreachable, "cannot see the Nodes: %v", err)
-		p.soon(10 * time.Second)
-		return false
-	}
-
-	p.strays, p.byName = nil, nil
-	departed, hasNode := make(map[string]string, len(p.mem.departed)), map[string]bool{}
-	for _, vm := range p.mem.departed {
-		departed[vm.ID.Key()] = vm.UID
-	}
-	joined := make(map[*inventory.Machine]*cloud.Node, len(nodes))
-	for i := range nodes {
-		node := &nodes[i]
-		p.mem.fromVM = node.FromVM
-		switch m := p.mem.roster.Find(node.VM); {
-		case m == nil && node.FromVM:
-		case m == nil:
-			// A VM that no list has shown yet may have taken the ID.
-			key := node.VM.Key()
-			gone := node.VMUID != "" && cloud.HardwareKey(node.VMUID) == cloud.HardwareKey(departed[key])
-			hasNode[key] = true
-			p.strays = append(p.strays, stray{*node, gone})
-		case !p.isPredecessor(node, m):
-			if other := joined[m]; other == nil || node.Created.After(other.Created) {
-				joined[m] = node
-			}
-		case m.UID == "":
-			m.Doubtful = true
-		case node.VMUID != "" || !node.Ready:
-			p.strays = append(p.strays, stray{*node, true})
-		}
-	}
-	p.mem.departed = slices.DeleteFunc(p.mem.departed, func(vm cloud.VM) bool { return !hasNode[vm.ID.Key()] })
-
-	target := rollout.Target{Revision: p.target.Revision, Image: p.target.Template.Image}
-	target.Sizes = append([]string{p.target.Template.Size}, p.target.Template.FallbackSizes...)
-	if p.opts.NodeTests != nil && p.cfg.Kind != KindAKS && !p.leaving() {
-		target.Tests = p.opts.NodeTests(*p.mem.spec)
-	}
-	all := make([]member, len(machines))
-	p.members = make([]*member, len(machines))
-	for i, m := range machines {
-		all[i].vm, all[i].node = m, joined[m]
-		p.assess(ctx, &all[i])
-		p.classify(&all[i], target, r.evidence(m))
-		p.members[i] = &all[i]
-	}
-	return true
-}
-
-func (p *pass) noteDepartures() {
-	for _, m := range p.mem.roster.TakeDeparted() {
-		p.mem.departed = append(p.mem.departed, m.VM)
-		p.mem.lastGone, p.mem.vms.litter = p.now, true
-		p.noteScaledIn(m)
-	}
-	// A VM that has taken the name answers for the Node from now on.
-	p.mem.departed = slices.DeleteFunc(p.mem.departed, func(vm cloud.VM) bool { return p.mem.roster.Find(vm.ID) != nil })
-}
-
-// isPredecessor reports whether a Node is that of an earlier VM with the same ID.
-func (p *pass) isPredecessor(node *cloud.Node, m *inventory.Machine) bool {
-	born := m.Created
-	if m.UID == "" {
-		born = m.Born()
-	}
-	if node.Created.IsZero() || !node.Created.Before(born.Add(-clockSlack)) ||
-		node.VMUID != "" && cloud.HardwareKey(node.VMUID) == cloud.HardwareKey(m.UID) {
-		return false
-	}
-	// A Node whose kubelet is gone does not stay Ready, so this one has been taken over.
-	return node.VMUID != "" || !node.Ready && !m.EverReady || p.now.Sub(born) < 3*time.Minute
 }
 
 // assess works out a member's health and how far its drain has come.
@@ -136,33 +40,20 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	m.Running = m.Ready || node != nil || vm.Provisioning.Settled()
 	m.Cordoned = node != nil && node.Cordoned
 
-	if m.Ready != vm.Ready || vm.Since.IsZero() {
-		if m.Ready && !vm.EverReady && !vm.Since.IsZero() {
-			p.telemetry.joined(ctx, p.cfg.ref, p.now.Sub(m.Created))
-		}
-		vm.Ready, vm.Since, vm.EverReady = m.Ready, p.now, vm.EverReady || m.Ready
+	if m.Ready && !vm.EverReady && !vm.Since.IsZero() {
+		p.telemetry.joined(ctx, p.cfg.ref, p.now.Sub(cmp.Or(vm.Started, vm.FirstSeen)))
 	}
-	vm.Untouched = vm.Untouched || m.Ready && !m.Deleting && (node != nil || vm.ReadAt.Sub(vm.FirstSeen) >= inventory.Lag)
-	m.since = vm.Since
-	if node != nil && node.Ready == m.Ready && !node.Since.IsZero() {
-		m.since = node.Since
-	}
-	// Timeouts run on this process's clock where they can, since Azure's may differ.
-	if m.started = m.Created; vm.Fresh || vm.FirstSeen.Sub(p.mem.firstPass) > inventory.Lag {
-		m.started = vm.FirstSeen
-	}
+	p.timeEvents(m)
+	vm.Untouched = vm.Untouched || m.Ready && !m.Deleting && (node != nil || vm.Confirmed)
 	if !vm.EverReady {
 		seenFromBirth := vm.FirstSeen.Sub(m.started) < 2*p.cfg.readyTimeout
 		m.neverReady = node == nil && seenFromBirth || node != nil && node.Since.Sub(node.Created) < 2*clockSlack
-		// One lagging list could show a machine that served and is long gone.
-		unconfirmed := node == nil && vm.ReadAt.Sub(vm.FirstSeen) < inventory.Lag && p.goal != toPlan
+		// A list may show a machine that served and is long gone.
+		unconfirmed := node == nil && !vm.Confirmed && !vm.Missing
 		m.Joining = !m.Deleting && (p.now.Sub(m.started) < p.cfg.readyTimeout || m.neverReady && unconfirmed)
 	}
 
-	switch {
-	case node != nil && !node.DrainStarted.IsZero() && !m.inheritedDrain():
-		vm.DrainStarted = node.DrainStarted
-	case vm.Drain.Done && !m.Deleting && (node != nil || p.mem.fromVM):
+	if marked := node != nil && !node.DrainStarted.IsZero() && !m.inheritedDrain(); !marked && vm.Drain.Done && !m.Deleting && (node != nil || p.mem.fromVM) {
 		// Nothing keeps an unmarked machine out of service, so the planner must choose it anew.
 		m.forgetDrain()
 	}
@@ -170,11 +61,22 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	case vm.DrainStarted.IsZero():
 	case vm.Drain.Done || p.forced(m):
 		m.Drain = rollout.Drained
-	case p.now.Sub(vm.DrainStarted) >= p.cfg.drainTimeout:
+	case p.now.Sub(vm.DrainStarted) >= p.cfg.drainTimeout && !p.mayForce(m):
 		m.Drain = rollout.Blocked
 	default:
 		m.Drain = rollout.Draining
 	}
+}
+
+// absent reports whether a member is missing and nothing says that it serves or is on its way.
+// It keeps its slot, as one that is being deleted does, and is replaced within the surge.
+func (m *member) absent() bool {
+	return m.vm.Missing && !m.disputed() && (m.Drain != rollout.NotDraining || !m.vm.Fresh || !m.Joining)
+}
+
+// disputed reports whether a member is missing though it was last known to serve.
+func (m *member) disputed() bool {
+	return m.vm.Missing && m.Ready && !m.Deleting && m.Drain == rollout.NotDraining
 }
 
 // inheritedDrain reports whether the Node bears the mark of a drain that was its predecessor's.
@@ -183,13 +85,17 @@ func (m *member) inheritedDrain() bool {
 		m.node.Created.Before(m.vm.Created.Add(-clockSlack))
 }
 
-// forced reports whether a drain has had its time. That takes a Node that is cordoned, and
-// attempts that went on lately: a pause or a dead controller evicts nothing.
+// mayForce reports whether a drain will be forced in time, which takes a Node that is cordoned.
+func (p *pass) mayForce(m *member) bool {
+	return p.cfg.Rollout.ForceAfterDrainTimeout && m.node != nil && !m.node.DrainStarted.IsZero()
+}
+
+// forced reports whether a drain has had its time. That takes attempts that went on lately: a
+// pause or a dead controller evicts nothing.
 func (p *pass) forced(m *member) bool {
 	vm := m.vm
-	return p.cfg.Rollout.ForceAfterDrainTimeout && m.node != nil && !m.node.DrainStarted.IsZero() &&
-		p.now.Sub(m.node.DrainStarted) >= p.cfg.drainTimeout && p.now.Sub(vm.DrainStepped) <= drainGap &&
-		vm.DrainStepped.Sub(vm.DrainResumed) >= min(p.cfg.drainTimeout/2, drainGap)
+	return p.mayForce(m) && p.now.Sub(vm.DrainStarted) >= p.cfg.drainTimeout+2*clockSlack && p.now.Sub(vm.DrainStepped) <= drainGap &&
+		vm.DrainStepped.Sub(vm.DrainResumed) >= min(p.cfg.drainTimeout/2, drainGap) && !p.clockWasSet(p.mem)
 }
 
 // drainGap is the longest that a drain under way goes without a step.
@@ -216,42 +122,13 @@ func (p *pass) classify(m *member, target rollout.Target, evidence rollout.Evide
 	}
 	for _, name := range m.aliases() {
 		m.Protected = m.Protected || p.cfg.protected[name]
-		if seen, known := p.memo.Named[name]; p.cfg.named[name] && (!known || !m.Created.After(seen.Add(clockSlack)) || strings.EqualFold(name, m.vm.UID)) {
-			m.Named = true
-		}
+		m.Named = m.Named || p.cfg.named[name] && p.stillMeans(name, m)
 	}
+	m.named = m.Named
 	// An unready machine that went with no stand-in would read as a lower count.
 	if m.Named && !m.Ready && p.cfg.ExternalScaling && p.cfg.Kind != KindAKS {
 		m.Named, m.Protected, m.Broken = false, false, "named for removal"
 	}
-}
-
-// aliases are the names, in lower case, by which a caller may know a member.
-func (m *member) aliases() []string {
-	names := []string{m.Name, m.vm.ProviderID, string(m.vm.ID), m.vm.UID, m.vm.ComputerName}
-	if m.node != nil {
-		names = append(names, m.node.Name)
-	}
-	for i, name := range names {
-		names[i] = strings.ToLower(name)
-	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
-}
-
-// dateNames notes when each name in Remove was first seen, and forgets names that are gone.
-func (p *pass) dateNames() {
-	dated := make(map[string]time.Time, len(p.cfg.named))
-	now := p.now
-	for _, m := range p.members {
-		now = latest(now, m.Created) // Azure's clock may be ahead
-	}
-	for name := range p.cfg.named {
-		dated[name] = cmp.Or(p.memo.Named[name], now.UTC())
-	}
-	p.memo.Named = dated
-	p.memo.Deferred = slices.DeleteFunc(p.memo.Deferred, func(name string) bool {
-		return !slices.ContainsFunc(p.members, func(m *member) bool { return m.Name == name && !m.Deleting })
-	})
 }
 
 func (m *member) public() Member {

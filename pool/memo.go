@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 )
 
 // statusVersion is the format of Status and its memo.
@@ -18,8 +19,16 @@ const maxMemoBytes = 2 << 20
 type memo struct {
 	// Home is the pool that the memo belongs to.
 	Home string `json:"home"`
+	// Subscription is given only for a pool whose Status names no resource.
+	Subscription string `json:"subscription,omitempty"`
 	// Sets are the names of the pool's scale sets, which a lagging list may lack.
 	Sets []string `json:"sets,omitempty"`
+	// Numbers spans the single VMs, and their parts, that a lagging list may lack.
+	Numbers span `json:"numbers,omitzero"`
+	// Absent lets the next Manager go on with the runs of readings that this one began.
+	Absent inventory.Absences `json:"absent,omitempty"`
+	// Refused says that the last attempt at adoption met objections.
+	Refused bool `json:"refused,omitempty"`
 
 	Operation *operation `json:"operation,omitempty"`
 	Progress  progress   `json:"progress,omitzero"`
@@ -39,6 +48,31 @@ type memo struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Leaving is when Delete or Release was first called.
 	Leaving time.Time `json:"leaving,omitzero"`
+}
+
+// span is the numbers from From up to, and without, To.
+type span struct {
+	From int `json:"from"`
+	To   int `json:"to"`
+}
+
+// maxStoredAbsences keeps Status small while a whole pool is missing.
+const maxStoredAbsences = 16
+
+// maxSpan is the widest that a Status is trusted with, since each number may cost reads.
+const maxSpan = 1 << 14
+
+func (s span) isEmpty() bool { return s.From >= s.To }
+
+// with returns the span that covers both.
+func (s span) with(other span) span {
+	switch {
+	case other.isEmpty():
+		return s
+	case s.isEmpty():
+		return other
+	}
+	return span{min(s.From, other.From), max(s.To, other.To)}
 }
 
 // operation is a write whose failure Azure tells only to a poll.

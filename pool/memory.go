@@ -18,6 +18,8 @@ type memory struct {
 	whole bool
 
 	firstPass, lastPass time.Time
+	// lead is how far our clock was last ahead of Azure's.
+	lead *time.Duration
 	// statusLost says that a pass came without a memo, and no trial has been picked up since.
 	statusLost bool
 	// leaving is the memo's Leaving, for a caller that does not store Status while it deletes.
@@ -26,9 +28,23 @@ type memory struct {
 	passes int
 	// stale asks the next pass to read everything again.
 	stale bool
-	holds [requestClasses]hold
+	// readAllIn numbers the last pass that did.
+	readAllIn int
+	holds     [requestClasses]hold
 
 	roster inventory.Roster
+	// absences are the runs of readings that did not find something.
+	absences inventory.Absences
+	// foreign are the VMs and sets, by key, that a direct read showed to be someone else's.
+	foreign map[string]cloud.ID
+	// nodesSearched says that the Nodes have shown no machine that the lists lacked. searched are
+	// the names that the search by direct reads under way has been through.
+	nodesSearched bool
+	// nodesEcho says that they cannot show any, since they claim a Node for every VM.
+	nodesEcho bool
+	searched  map[cloud.ID]bool
+	// trial is the one that this Manager last wrote to Status and can vouch for.
+	trial trial
 	// departed are VMs that are gone and whose Nodes may not be.
 	departed []cloud.VM
 	// scratch is the argument of Nodes.Observe, kept for its memory.
@@ -45,6 +61,14 @@ type memory struct {
 	fromVM bool
 
 	sets []*scaleSet
+	// missingSets are sets that something speaks for and the last direct read did not find.
+	// goneSets holds the keys of those that were given up, which a list may yet show.
+	missingSets []cloud.ID
+	goneSets    map[string]bool
+	// listedSets is the last list of the group's sets. It is shared with other pools.
+	listedSets []cloud.ScaleSet
+	// sawSet says that a direct read has shown a set as the pool's.
+	sawSet bool
 	// setsAt is the time of the last list of sets, and setsDue says that another must be read.
 	setsAt  time.Time
 	setsDue bool
@@ -66,10 +90,17 @@ type memory struct {
 	agentPoolIn int
 	// agentPoolWritten is the time of the last write to it.
 	agentPoolWritten time.Time
+	// sawAgentPool says that it has been read with the pool's tags, and agentPoolLeft that this Manager
+	// has deleted or released it since.
+	sawAgentPool, agentPoolLeft bool
 	// resumes counts the writes to a pool that had Succeeded with an upgrade unfinished.
 	resumes int
 	// agentPoolBusy says that it is changing, and agentPoolVMs that plain VMs back it.
 	agentPoolBusy, agentPoolVMs bool
+}
+
+func newMemory(now time.Time) *memory {
+	return &memory{firstPass: now, lastPass: now, foreign: map[string]cloud.ID{}, goneSets: map[string]bool{}}
 }
 
 // scaleSet is one of a pool's sets, as last read directly.
@@ -95,10 +126,8 @@ type scaleSet struct {
 	unlisted int
 	scaledAt time.Time
 	surge    ledger
-	// grewAt is when the set was first read, or seen to have grown without a write of ours.
-	// mayHide says that it was then being written to, or had failed.
-	grewAt  time.Time
-	mayHide bool
+	// counted says that no failed instance, which the capacity may leave out, is unknown.
+	counted bool
 	// disagrees is since when the capacity and the instances have not matched.
 	disagrees time.Time
 	// ours says that the write that runs is this Manager's scale-up or delete, and
@@ -106,6 +135,10 @@ type scaleSet struct {
 	ours, deleted bool
 	// checkAt is when to look whether the deleting instances are gone.
 	checkAt time.Time
+	// offStamp is the time in tagAutoscalerOff, and offSince the same on our clock.
+	offStamp, offSince time.Time
+	// witnessedAt is when a second witness to missing instances was last sought.
+	witnessedAt time.Time
 }
 
 // vmMemory is for pools that are made VM by VM.
@@ -116,8 +149,10 @@ type vmMemory struct {
 	groupSize int
 	// verified says that direct reads found no VM that the list lacked.
 	verified bool
-	// collided says that a name turned out to be taken, so a list has lagged before.
-	collided bool
+	// numbers spans the VMs and parts that may exist.
+	numbers span
+	// newest is the birth of the newest machine that this Manager has seen.
+	newest time.Time
 	// unused are indexes whose create was refused, and may have left a NIC to reuse.
 	unused []int
 	// taken are VM names, in lower case, that are someone else's.

@@ -18,7 +18,7 @@ func (p *pass) observe(ctx context.Context, r reader) bool {
 		return false
 	}
 	if mem := p.mem; mem.stale {
-		mem.stale, mem.setsDue, mem.vms.listedIn = false, true, 0
+		mem.stale, mem.setsDue, mem.vms.listedIn, mem.readAllIn = false, true, 0, mem.passes
 		for _, set := range mem.sets {
 			set.readIn, set.listedIn = 0, 0
 		}
@@ -31,21 +31,51 @@ func (p *pass) observe(ctx context.Context, r reader) bool {
 		return false
 	}
 
-	if suspects := p.suspects(); len(suspects) > 0 {
-		if err := p.examine(ctx, r, suspects); err != nil {
-			// Without a VM's status there is no telling whether it serves.
-			if !paced(err) || p.mem.fromVM && slices.ContainsFunc(suspects, neverExamined) {
-				p.failed(ctx, reading, err)
-				return false
-			}
-			_ = p.optional(ctx, err)
+	if suspects, doubts := p.suspects(), p.doubts(); len(suspects)+len(doubts) > 0 {
+		err := p.examine(ctx, r, suspects)
+		if err == nil {
+			err = p.settleDoubts(ctx)
 		}
-		if !p.meet(ctx, r) {
+		// Without a VM's status there is no telling whether it serves.
+		if err != nil && (!paced(err) || p.mem.fromVM && slices.ContainsFunc(suspects, neverExamined)) {
+			p.failed(ctx, reading, err)
+			return false
+		}
+		if _ = p.optional(ctx, err); !p.meet(ctx, r) {
 			return false
 		}
 	}
+	if len(p.doubts()) > 0 {
+		p.soon(nodeInterval)
+	}
 	p.observed = true
 	return true
+}
+
+// doubts are the machines that only a direct read can speak for, and that are due for one.
+// Nothing is held against a machine on the word of a list.
+func (p *pass) doubts() []cloud.ID {
+	for _, m := range p.members {
+		vm := m.vm
+		overdue := !m.Ready && (!m.Joining || p.now.Sub(m.started) >= p.cfg.readyTimeout)
+		accused := overdue || !m.Ready && (vm.Provisioning == cloud.Failed || poweredOff(vm.Power)) || vm.Tags[tagHalted] != ""
+		if accused && !vm.Confirmed && !vm.Missing && !vm.Deleting() {
+			vm.Doubtful = true
+		}
+	}
+	return p.doubted()
+}
+
+// doubted are the machines that are in doubt, or missing and due to be looked for again.
+func (p *pass) doubted() (ids []cloud.ID) {
+	for _, m := range p.mem.roster.All() {
+		// The end of a set's deletes is looked for in one go.
+		followed := m.Missing && (p.isSetMissing(m.ID) || m.Deleting() && p.setOf(m.ID) != nil)
+		if m.Doubtful || m.Missing && !followed && p.dueAt(p.mem.absences[m.Key].Recheck()) {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
 }
 
 func neverExamined(m *inventory.Machine) bool {
@@ -56,7 +86,7 @@ func neverExamined(m *inventory.Machine) bool {
 // all there is to say, so a healthy pool has none.
 func (p *pass) suspects() (suspects []*inventory.Machine) {
 	for _, m := range p.members {
-		if m.vm.Deleting() || m.Ready && !p.mem.fromVM {
+		if m.vm.Deleting() || m.vm.Missing || m.Ready && !p.mem.fromVM {
 			continue
 		}
 		last := m.vm.StatusAt
@@ -113,22 +143,16 @@ func (p *pass) relist(ctx context.Context, r reader) error {
 	return p.settleDoubts(ctx)
 }
 
-// settleDoubts reads each machine that a list lacked, or whose last write went unanswered.
+// settleDoubts reads each machine that is in doubt.
 func (p *pass) settleDoubts(ctx context.Context) error {
-	var ids []cloud.ID
-	for _, m := range p.mem.roster.All() {
-		if m.Doubtful {
-			ids = append(ids, m.ID)
-		}
-	}
+	ids := p.doubted()
 	if err := p.probe(ctx, ids); err != nil || len(ids) <= maxBatch {
 		return err
 	}
 	return &cloud.Error{Kind: cloud.Throttled, Code: cloud.CodePaced}
 }
 
-// probe reads up to maxBatch VMs directly, which unlike a list does not lag, and records
-// what it finds.
+// probe reads up to maxBatch VMs directly, and records what it finds.
 func (p *pass) probe(ctx context.Context, ids []cloud.ID) error {
 	return firstError(p.probeEach(ctx, ids[:min(len(ids), maxBatch)]))
 }
@@ -141,20 +165,57 @@ func (p *pass) probeEach(ctx context.Context, ids []cloud.ID) []error {
 		}
 		return err
 	})
-	roster := &p.mem.roster
 	for i, id := range ids {
-		switch known := roster.Find(id); {
-		case errs[i] != nil:
-		case vms[i].ID == "":
-			roster.Gone(id, p.now)
-		case p.holds(vms[i]):
-			roster.Read(vms[i], p.now)
-		case known != nil:
-			roster.Disown(known)
-			p.mem.vms.take(known.Name)
+		if errs[i] == nil {
+			errs[i] = p.record(ctx, id, vms[i])
 		}
 	}
 	return errs
+}
+
+// record takes in a direct read of a VM, which is zero if the read found none.
+func (p *pass) record(ctx context.Context, id cloud.ID, vm cloud.VM) error {
+	mem, found := p.mem, vm.ID != ""
+	known := mem.roster.Find(id)
+	if found && id.Is(cloud.TypeInstance) && p.setOf(id) == nil {
+		if _, err := p.readSet(ctx, id.Parent()); err != nil {
+			return err
+		}
+		found = !p.isSetMissing(id)
+	}
+	// A reply without tags may have left them out, unless a list or our own write says the same.
+	blank := found && len(vm.Tags) == 0 && id.Is(cloud.TypeVM) && !mem.vms.taken[strings.ToLower(id.Name())] &&
+		(known == nil || known.Missing || len(known.Tags) > 0)
+	if blank && known == nil {
+		known = mem.roster.Suspect(id, vm.Created, p.now)
+	}
+	if (blank || !found) && known != nil {
+		if run := mem.absences.Note(known.Key, p.now); !found || !run.Lasting() {
+			known.Refuted = known.Refuted && !found
+			mem.roster.Missed(known, p.now)
+			p.dueAt(run.Recheck())
+			return nil
+		}
+	}
+	switch {
+	case !found:
+		delete(mem.foreign, id.Key())
+		return nil
+	case p.holds(vm):
+		mem.roster.Read(vm, p.now)
+		delete(mem.vms.taken, strings.ToLower(id.Name()))
+		delete(mem.foreign, id.Key())
+	default:
+		if known != nil {
+			mem.roster.Disown(known)
+		}
+		mem.vms.take(id.Name())
+		mem.foreign[id.Key()] = id
+	}
+	if len(mem.absences) > 0 {
+		delete(mem.absences, id.Key())
+	}
+	return nil
 }
 
 func (p *pass) getVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {

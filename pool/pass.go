@@ -40,6 +40,10 @@ type pass struct {
 	*Manager
 	Result
 
+	// A plan has its own of these, in place of the Manager's.
+	telemetry *telemetry
+	market    *supply.Market
+
 	goal  goal
 	now   time.Time
 	cfg   *settings
@@ -56,10 +60,14 @@ type pass struct {
 	observed bool
 	members  []*member
 	byName   map[string]*member
+	// met is the roster's count of changes when members was made.
+	met int
 	// strays are Nodes that are not those of the VMs whose names they carry.
 	strays []stray
 	budget rollout.Budget
 	stage  rollout.Stage
+	// vouched says that the memo's trial is this Manager's own, or has been held against Azure.
+	vouched bool
 	// outage says that too many nodes are unready for the fault to be theirs.
 	outage bool
 
@@ -82,6 +90,8 @@ type reader interface {
 	list(ctx context.Context) error
 	listCost() int
 	listedAt() time.Time
+	// numberings are those of the pool's machines.
+	numberings() []numbering
 	// evidence is what a machine shows of its revision.
 	evidence(m *inventory.Machine) rollout.Evidence
 }
@@ -128,6 +138,10 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 		err = &cloud.FieldError{Field: "name", Cause: fmt.Sprintf(
 			"the status is that of %s, not %s: resourceGroup, owner, name, kind and cluster cannot change", p.memo.Home, p.cfg.home())}
 	}
+	if had := cmp.Or(p.memo.Subscription, p.prior.Resource.Subscription()); err == nil && had != "" && !strings.EqualFold(had, p.backend.Subscription()) {
+		err = &cloud.FieldError{Field: "status", Cause: fmt.Sprintf(
+			"it is that of %s in the subscription %s, and this Manager serves %s", p.cfg.home(), had, p.backend.Subscription())}
+	}
 	if err != nil {
 		p.cfg = nil
 		p.reject(err)
@@ -141,6 +155,13 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 		p.mem.leaving = time.Time{}
 	}
 	p.memo.Leaving = p.mem.leaving
+	if p.mem.passes <= 1 {
+		p.mem.absences = p.memo.Absent
+		if n := p.memo.Numbers; n.From >= 0 && n.To-n.From <= maxSpan && n.To < maxIndex {
+			p.mem.vms.numbers = n
+		}
+	}
+	p.mem.absences.Prune(p.now)
 
 	switch p.cfg.Kind {
 	case KindAKS:
@@ -157,20 +178,6 @@ func (p *pass) leaving() bool { return p.goal == toDelete || p.goal == toRelease
 
 // frozen reports whether the pass only looks.
 func (p *pass) frozen() bool { return p.cfg.Paused || p.cfg.observeOnly() && !p.leaving() }
-
-// listsAreWhole reports whether every list must by now show all that the pool ever made.
-func (p *pass) listsAreWhole(listedAt time.Time) bool {
-	at := p.memo.Leaving.Add(inventory.Lag)
-	if !listedAt.Before(at) {
-		return true
-	}
-	p.wait(ReasonCleaningUp, "checking once more at %s, when no list can lag behind", clock(at))
-	if p.dueAt(at) {
-		p.mem.stale = true
-		p.soon(0)
-	}
-	return false
-}
 
 // soon asks for the next pass within d.
 // Deadlines that fall close together share a pass, or each machine would have its own. Zero
@@ -265,3 +272,5 @@ func some(names []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
+
+func (p *pass) listsAreWhole(time.Time) bool { return p.nothingIsLeft(context.Background()) }

@@ -50,6 +50,14 @@ func (p *pass) held(class requestClass) bool {
 	return true
 }
 
+// doubt is a read that succeeded and is not believed.
+type doubt struct {
+	what    string
+	recheck time.Time
+}
+
+func (d doubt) Error() string { return d.what + "; reading again" }
+
 // failed turns a request's error into a wait, and holds its class back.
 func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 	if ctx.Err() != nil {
@@ -58,8 +66,14 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 		}
 		return
 	}
-	e := cloud.AsError(err)
 	h := &p.mem.holds[class]
+	if d, doubted := errors.AsType[doubt](err); doubted {
+		h.until, h.wait = d.recheck, Wait{Reason: ReasonInconsistentReads, Message: d.Error()}
+		p.addWait(h.wait)
+		p.dueAt(d.recheck)
+		return
+	}
+	e := cloud.AsError(err)
 	delay := min(time.Second<<min(h.failures, 7), 2*time.Minute)
 	wait := Wait{Reason: ReasonAzureError, Message: describe(e)}
 

@@ -136,7 +136,7 @@ func (p *pass) mindAutoscaler(tags cloud.Tags) cloud.Tags {
 	if tags.Get(tagAutoscaler) != "true" || !p.needsAutoscalerAway() {
 		return tags
 	}
-	return setValue(tags, tagAutoscaler, "false").With(cloud.Tags{tagAutoscalerOff: strconv.FormatInt(p.now.Unix(), 10)})
+	return setValue(tags, tagAutoscaler, "false").With(cloud.Tags{tagAutoscalerOff: strconv.FormatInt(p.azureNow().Unix(), 10)})
 }
 
 // restoreAutoscaler returns tags as they were before mindAutoscaler.
@@ -171,8 +171,10 @@ func (p *pass) autoscalerIsAway() bool {
 		since := time.Unix(seconds, 0)
 		if set.Tags.Get(tagAutoscaler) == "true" {
 			since = p.now
-		} else if err != nil || since.After(p.now) {
+		} else if err != nil {
 			continue
+		} else {
+			since = p.autoscalerOffSince(set, since)
 		}
 		if until := since.Add(autoscalerLag); !p.dueAt(until) {
 			p.wait(ReasonAutoscaler, "giving cluster-autoscaler %v to let go of %s", autoscalerLag, set.ID.Name())
@@ -181,4 +183,12 @@ func (p *pass) autoscalerIsAway() bool {
 		}
 	}
 	return true
+}
+
+// autoscalerOffSince converts the time in a set's tag, once.
+func (p *pass) autoscalerOffSince(set *scaleSet, stamp time.Time) time.Time {
+	if !set.offStamp.Equal(stamp) {
+		set.offStamp, set.offSince = stamp, p.past(stamp)
+	}
+	return set.offSince
 }

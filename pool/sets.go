@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/internal/template"
 )
 
@@ -31,6 +33,7 @@ func (p *pass) readSets(ctx context.Context, every time.Duration, expected ...cl
 		return err
 	}
 
+	mem.listedSets = listed
 	var worthReading []cloud.ID
 	for _, set := range mem.sets {
 		i := slices.IndexFunc(listed, func(l cloud.ScaleSet) bool { return l.ID.Equal(set.ID) })
@@ -41,11 +44,12 @@ func (p *pass) readSets(ctx context.Context, every time.Duration, expected ...cl
 	for _, set := range listed {
 		if p.covers(set.Tags, set.ID) && p.findSet(set.ID) == nil {
 			worthReading = append(worthReading, set.ID)
+			p.expectSet(set.ID)
 		}
 	}
 	if mem.setsDue {
 		for _, name := range p.memo.Sets {
-			expected = append(expected, p.setID(name))
+			p.expectSet(p.setID(name))
 		}
 		if p.cfg.Existing != nil && p.cfg.Kind != KindMachines && p.cfg.Kind != KindAKS {
 			expected = append(expected, p.cfg.Existing.IDs...)
@@ -86,11 +90,13 @@ func ignoreMissingGroup(err error) error {
 	return err
 }
 
-// readSet reads a set directly, at most once a pass. It returns nil if the set is absent
+// readSet reads a set directly, at most once a pass. It returns nil if the set is absent, missing
 // or not the pool's.
 func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	known := p.findSet(id)
-	if known != nil && known.readIn == p.mem.passes {
+	if run, missed := p.mem.absences[setKey(id)]; missed && p.isSetMissing(id) && !p.dueAt(run.Recheck()) {
+		return nil, nil
+	} else if known != nil && known.readIn == p.mem.passes && !missed {
 		return known, nil
 	}
 	read, err := p.backend.GetScaleSet(ctx, id)
@@ -98,20 +104,39 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	if err != nil && !absent {
 		return nil, err
 	}
-	if absent || !p.covers(read.Tags, id) {
-		p.dropSet(id, absent)
+	spokenFor := known != nil || p.isSetMissing(id)
+	if (absent && spokenFor || !absent && p.lacksTags(read)) && !p.missSet(id, absent) {
 		return nil, nil
 	}
+	if p.foundSet(id); absent || !p.covers(read.Tags, id) {
+		if p.mem.goneSets[id.Key()] = true; absent {
+			delete(p.mem.foreign, id.Key())
+		} else {
+			p.mem.foreign[id.Key()] = id
+		}
+		if !absent || spokenFor {
+			p.dropSet(id, absent)
+		}
+		return nil, nil
+	}
+	delete(p.mem.goneSets, id.Key())
+	delete(p.mem.foreign, id.Key())
 
-	if known == nil || !known.Created.IsZero() && !known.Created.Equal(read.Created) {
+	if known != nil && !known.Created.IsZero() && !read.Created.IsZero() && !known.Created.Equal(read.Created) {
 		p.dropSet(id, true)
+		known = nil
+	}
+	if read, err = p.completeSet(ctx, read, known); err != nil {
+		return nil, err
+	}
+	if known == nil {
 		known = p.addSet(read)
-		known.mayHide = read.Provisioning != cloud.Succeeded
 	} else if differs(read, known.ScaleSet) && known.Provisioning.Settled() && !known.ours {
 		known.listedIn = 0
 	}
-	if capacityOf(read) > capacityOf(known.ScaleSet) {
-		known.grewAt, known.mayHide = p.now, read.Provisioning != cloud.Succeeded
+	// Someone else's write may have left failed instances, which the capacity need not count.
+	if read.Provisioning != cloud.Succeeded && (capacityOf(read) > capacityOf(known.ScaleSet) || known.Provisioning.Settled() && read.ETag != known.ETag) {
+		known.counted = false
 	}
 	known.ScaleSet, known.readAt, known.readIn = read, p.now, p.mem.passes
 	if read.Provisioning.Settled() {
@@ -119,11 +144,48 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	} else if known.busySince.IsZero() {
 		known.busySince = p.now
 	}
+	p.mem.sawSet = true
+	for _, name := range revision.ReadNotes(read.Tags).Siblings {
+		p.expectSet(p.setID(name))
+	}
 	return known, nil
 }
 
+// completeSet fills in what a read left out and cannot change. It blanks a capacity that is not
+// to be trusted, which keeps every write back: a capacity that is too low would have Azure pick
+// victims of its own.
+func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scaleSet) (cloud.ScaleSet, error) {
+	earlier := p.listedSet(read.ID)
+	if known != nil {
+		earlier = &known.ScaleSet
+	}
+	if earlier != nil && len(read.Zones) == 0 {
+		read.Zones = earlier.Zones
+	}
+	if earlier != nil {
+		read.FaultDomains, read.Orchestration = cmp.Or(read.FaultDomains, earlier.FaultDomains), cmp.Or(read.Orchestration, earlier.Orchestration)
+	}
+	if known != nil {
+		read.Created = cmp.Or(read.Created, known.Created)
+	}
+	switch capacity := capacityOf(read); {
+	case read.Orchestration == cloud.Flexible || capacity < 0:
+	case read.Template == nil:
+		read.Capacity = nil
+	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, uniform{p}.tally(read.ID).live+known.unlisted):
+		again, err := p.backend.GetScaleSet(ctx, read.ID)
+		if err != nil && !errors.Is(err, cloud.NotFound) {
+			return read, err
+		}
+		if capacityOf(again) != capacity {
+			read.Capacity = nil
+		}
+	}
+	return read, nil
+}
+
 func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {
-	added := &scaleSet{ScaleSet: set, readAt: p.now, grewAt: p.now}
+	added := &scaleSet{ScaleSet: set, readAt: p.now}
 	p.mem.sets = append(slices.Clip(p.mem.sets), added)
 	slices.SortFunc(p.mem.sets, func(a, b *scaleSet) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
 	return added
@@ -131,9 +193,6 @@ func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {
 
 // dropSet forgets a set and its instances.
 func (p *pass) dropSet(id cloud.ID, gone bool) {
-	if p.findSet(id) == nil {
-		return
-	}
 	p.mem.sets = slices.DeleteFunc(slices.Clone(p.mem.sets), func(set *scaleSet) bool { return set.ID.Equal(id) })
 	for _, m := range p.mem.roster.All() {
 		switch {
@@ -178,9 +237,15 @@ func (p *pass) createSet(ctx context.Context, set cloud.ScaleSet, reason string)
 	p.write(ctx, creating, Action{VerbCreate, set.ID.Name(), reason}, func() (err error) {
 		op, err = p.backend.CreateScaleSet(ctx, set)
 		if err == nil || unsure(err) {
-			p.addSet(set).Provisioning = cloud.Creating
+			made := p.addSet(set)
+			made.Provisioning, made.counted = cloud.Creating, err == nil && capacityOf(set) <= 0
+			p.foundSet(set.ID)
 		} else if e := cloud.AsError(err); e.Code == cloud.CodePreconditionFailed {
-			if ours, readErr := p.readSet(ctx, set.ID); ours == nil && readErr == nil {
+			// It exists, whatever reads have said so far.
+			p.foundSet(set.ID)
+			delete(p.mem.goneSets, set.ID.Key())
+			p.expectSet(set.ID)
+			if ours, readErr := p.readSet(ctx, set.ID); ours == nil && readErr == nil && !p.isSetMissing(set.ID) {
 				p.block(ReasonNotOurs, "the scale set %s exists and is not this pool's; adopt it or remove it", set.ID.Name())
 			}
 		}
@@ -197,7 +262,7 @@ func (p *pass) updateSet(ctx context.Context, class requestClass, set *scaleSet,
 		if err == nil {
 			set.Tags, set.Provisioning, set.busySince, set.readAt = change.Tags, cloud.Updating, p.now, p.now
 		} else if set.readIn = 0; unsure(err) && class == creating {
-			set.grewAt, set.mayHide = p.now, true
+			set.counted = false
 		}
 		set.ours = false
 		if isShortage(err) && class == creating {
@@ -241,7 +306,7 @@ func (p *pass) watchSets(ctx context.Context) error {
 			p.dueAt(set.readAt.Add(p.watchInterval(set)))
 		}
 	}
-	return nil
+	return p.findMissingSets(ctx)
 }
 
 // watchInterval starts short, since most updates of a model take under a second.

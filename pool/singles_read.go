@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,6 +25,7 @@ type singles struct{ *pass }
 type vmList struct {
 	all    []cloud.VM
 	byPool map[cloud.PoolRef][]cloud.VM
+	newest time.Time
 }
 
 func (m *Manager) listVMs(ctx context.Context, query cloud.VMQuery, notBefore time.Time) (vmList, time.Time, error) {
@@ -33,7 +35,7 @@ func (m *Manager) listVMs(ctx context.Context, query cloud.VMQuery, notBefore ti
 		list := vmList{all: vms, byPool: map[cloud.PoolRef][]cloud.VM{}}
 		for _, vm := range vms {
 			ref := cloud.PoolRef{Owner: vm.Tags.Get(cloud.TagOwner), Pool: vm.Tags.Get(cloud.TagPool)}
-			list.byPool[ref] = append(list.byPool[ref], vm)
+			list.byPool[ref], list.newest = append(list.byPool[ref], vm), latest(list.newest, vm.Created)
 		}
 		return list, ignoreMissingGroup(err)
 	})
@@ -44,14 +46,31 @@ func (s singles) read(ctx context.Context) error {
 	if s.cfg.Kind == KindFlexible {
 		expected = append(expected, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones)))
 	}
+	if s.leaving() && s.cfg.Kind != KindAKS {
+		expected = s.possibleVMOs()
+	}
 	// A VMO that has members cannot vanish, and a create finds out about an empty one.
 	if err := s.readSets(ctx, relistInterval, expected...); err != nil {
 		return err
 	}
-	if err := s.watchSets(ctx); err != nil {
+	if err := s.readVMs(ctx); err != nil {
 		return err
 	}
-	return s.readVMs(ctx)
+	return s.watchSets(ctx)
+}
+
+// possibleVMOs are the sets that the pool would have made under any spec.
+func (s singles) possibleVMOs() (ids []cloud.ID) {
+	for _, shape := range vmoShapes {
+		ids = append(ids, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, shape.FaultDomains, shape.Zones)))
+	}
+	return ids
+}
+
+var vmoShapes = []vmo.Shape{
+	{FaultDomains: 1}, {FaultDomains: 2}, {FaultDomains: 3},
+	{Zones: []string{"1"}}, {Zones: []string{"2"}}, {Zones: []string{"3"}},
+	{Zones: []string{"1", "2"}}, {Zones: []string{"1", "3"}}, {Zones: []string{"2", "3"}}, {Zones: []string{"1", "2", "3"}},
 }
 
 func (s singles) readVMs(ctx context.Context) error {
@@ -62,8 +81,10 @@ func (s singles) readVMs(ctx context.Context) error {
 	}
 	var going []cloud.ID
 	var unchecked []*inventory.Machine
+	unproven := false
 	for _, m := range s.mem.roster.All() {
-		if m.Deleting() && s.dueAt(s.nextCheck(m)) {
+		unproven = unproven || m.Missing && !m.Refuted && !m.Doubtful && !m.ReadAt.Before(mem.listedAt)
+		if m.Deleting() && !m.Missing && s.dueAt(s.nextCheck(m)) {
 			going = append(going, m.ID)
 			if m.ReadAt.Sub(m.DeletingSince) < cmp.Or(mem.deleteTime, typicalDelete)/2 && !deletesQuickly(m) {
 				unchecked = append(unchecked, m)
@@ -75,8 +96,8 @@ func (s singles) readVMs(ctx context.Context) error {
 	switch {
 	case mem.listedIn == 0:
 		err = s.listSince(ctx, s.shareSince(mem.listedAt), s.mem.fromVM)
-	case len(going) > pages(mem.groupSize) && !s.mem.fromVM:
-		err = s.optional(ctx, s.listSince(ctx, latest(s.now.Add(-time.Second), mem.listedAt.Add(time.Nanosecond)), false))
+	case len(going) > pages(mem.groupSize) && !s.mem.fromVM || unproven:
+		err = s.optional(ctx, s.listSince(ctx, latest(s.now.Add(-time.Second), mem.listedAt.Add(time.Nanosecond)), s.mem.fromVM))
 	case s.dueAt(mem.listedAt.Add(every)):
 		err = s.optional(ctx, s.listSince(ctx, s.now.Add(-idleInterval+time.Nanosecond), s.mem.fromVM))
 	}
@@ -92,15 +113,51 @@ func (s singles) readVMs(ctx context.Context) error {
 	if err := s.settleDoubts(ctx); err != nil {
 		return err
 	}
-	if err = s.probe(ctx, going); err == nil {
+	if err = s.followDeletes(ctx, going[:min(len(going), maxBatch)]); err == nil {
 		s.timeDeletes(unchecked)
 	}
 	for _, m := range s.mem.roster.All() {
-		if m.Deleting() {
+		if m.Deleting() && !m.Missing {
 			s.dueAt(s.nextCheck(m))
 		}
 	}
 	return s.optional(ctx, err)
+}
+
+// followDeletes asks each delete's operation, whose success says more than a 404 would, and reads
+// the VMs that have none to ask.
+func (s singles) followDeletes(ctx context.Context, going []cloud.ID) error {
+	var polled []*inventory.Machine
+	var unknown []cloud.ID
+	for _, id := range going {
+		if m := s.mem.roster.Find(id); m != nil && m.Deletion != "" {
+			polled = append(polled, m)
+		} else if m != nil {
+			unknown = append(unknown, id)
+		}
+	}
+	progress := make([]cloud.Progress, len(polled))
+	errs := s.inParallel(len(polled), true, func(i int) (err error) {
+		if progress[i], err = s.backend.Poll(ctx, polled[i].Deletion); errors.Is(err, cloud.NotFound) || errors.Is(err, cloud.Invalid) {
+			progress[i], err = cloud.Progress{Done: true, Failure: cloud.AsError(err)}, nil
+		}
+		return err
+	})
+	for i, m := range polled {
+		switch {
+		case errs[i] != nil:
+		case !progress[i].Done:
+			m.ReadAt = s.now
+		case progress[i].Failure == nil:
+			s.mem.roster.Gone(m.ID, s.now)
+		default:
+			m.Deletion, unknown = "", append(unknown, m.ID)
+		}
+	}
+	if err := firstError(errs); err != nil {
+		return err
+	}
+	return s.probe(ctx, unknown)
 }
 
 // nextCheck is when to look whether a VM has gone.
@@ -139,7 +196,6 @@ func (s singles) list(ctx context.Context) error {
 // listSince merges a list that is no older than notBefore.
 func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus bool) error {
 	query, mem := cloud.VMQuery{Group: s.group, WithStatus: withStatus}, &s.mem.vms
-	covers := func(*inventory.Machine) bool { return true }
 	if set := s.onlySet(); withStatus && set != "" && mem.listedIn != 0 {
 		query.ScaleSetID = set
 	}
@@ -152,7 +208,16 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 	if s.cfg.Existing != nil || s.cfg.Kind == KindAKS {
 		vms = slices.DeleteFunc(slices.Clone(list.all), func(vm cloud.VM) bool { return !s.holds(vm) })
 	}
-	s.mem.roster.Listed(vms, at, covers)
+	s.mem.roster.Listed(inventory.List{VMs: vms, At: at, Newest: list.newest})
+	if slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return m.Unlisted }) {
+		for _, vm := range list.all {
+			// The list has it, but not as the pool's.
+			if m := s.mem.roster.Find(vm.ID); m != nil && m.Unlisted && !s.holds(vm) {
+				m.Refuted = false
+				mem.take(vm.Name)
+			}
+		}
+	}
 	mem.listedAt, mem.listedIn = latest(mem.listedAt, at), s.mem.passes
 	if query.ScaleSetID == "" {
 		mem.groupSize = len(list.all)
@@ -227,19 +292,20 @@ func (s singles) vmID(prefix string, index int) cloud.ID {
 	return cloud.NewID(s.backend.Subscription(), s.group, cloud.TypeVM, fmt.Sprint(prefix, index))
 }
 
+func (s singles) numbering() numbering { return s.numberingIn(s.group) }
+
+func (s singles) numberingIn(group string) numbering {
+	return numbering(cloud.NewID(s.backend.Subscription(), group, cloud.TypeVM, s.namePrefix()))
+}
+
+func (s singles) numberings() []numbering { return []numbering{s.numbering()} }
+
 func (m *vmMemory) take(name string) {
 	if m.taken == nil {
 		m.taken = map[string]bool{}
 	}
 	m.taken[strings.ToLower(name)] = true
 }
-
-// Creates leave gaps below the highest index by at most reuseWindow, and verify looks
-// that far down and lookAhead up.
-const (
-	reuseWindow = 24
-	lookAhead   = 8
-)
 
 // freeIndexes returns the indexes of the next n VMs, and the highest in use.
 func (s singles) freeIndexes(n int) (free []int, highest int) {
@@ -257,7 +323,7 @@ func (s singles) freeIndexes(n int) (free []int, highest int) {
 		return !mem.taken[id.Name()] && s.mem.roster.Find(id) == nil && !named
 	}
 	slices.Sort(mem.unused)
-	mem.unused = slices.DeleteFunc(slices.Compact(mem.unused), func(index int) bool { return index < highest-reuseWindow })
+	mem.unused = slices.DeleteFunc(slices.Compact(mem.unused), func(index int) bool { return index < highest-lookBack })
 	for _, index := range mem.unused {
 		if index < highest && len(free) < n && usable(index) {
 			free = append(free, index)
@@ -271,37 +337,45 @@ func (s singles) freeIndexes(n int) (free []int, highest int) {
 	return free, highest
 }
 
+// keyMachines is the run of searches that found no VM besides those in the roster.
+const keyMachines = "machines"
+
 // verify makes sure, once after a restart, that the list did not lack the newest VMs,
 // which would make the pool look smaller than it is.
 func (s singles) verify(ctx context.Context) bool {
 	mem := &s.mem.vms
-	if mem.verified || s.goal == toPlan || mem.listedAt.Sub(s.mem.firstPass) > inventory.Lag && !mem.collided {
-		return true
-	}
-	if s.held(reading) {
-		return false
-	}
-	prefix := s.namePrefix()
-	indexes, highest := s.freeIndexes(lookAhead)
-	for index := max(0, highest-reuseWindow); index < highest; index++ {
-		indexes = append(indexes, index)
-	}
-	var ids []cloud.ID
-	for _, index := range indexes {
-		if id := s.vmID(prefix, index); s.mem.roster.Find(id) == nil {
-			ids = append(ids, id)
-		}
-	}
-
-	before := len(s.mem.roster.All())
-	if err := s.probe(ctx, ids); err != nil {
-		s.failed(ctx, reading, err)
-		return false
-	}
-	if mem.verified = len(s.mem.roster.All()) == before; !mem.verified {
-		s.wait(ReasonInconsistentReads, "the list of VMs lacks the newest; reading it again")
-		s.soon(time.Second)
-		mem.listedIn = 0
-	}
+	mem.verified = mem.verified || s.goal == toPlan || s.search(ctx, keyMachines, s.unlistedNames())
 	return mem.verified
+}
+
+// unlistedNames are those that a VM may have which neither the list nor the Nodes have shown.
+func (s singles) unlistedNames() []cloud.ID {
+	n := s.numbering()
+	highest, ahead := s.highest(n, anyMachine), lookAhead
+	switch budget, _ := s.cfg.Budget(len(s.members)); {
+	case s.mem.nodesEcho:
+		// No Node leads the way past the machines that have come and gone.
+		ahead = blindLookAhead
+	case highest >= 0:
+		ahead += min(budget.MaxSurge, blindLookAhead)
+	}
+	known := s.mem.vms.numbers
+	from := s.highest(n, isListed) - lookBack
+	if !known.isEmpty() && known.From <= highest {
+		from = max(from, known.From-lookBack)
+	}
+	return s.unknown(n, from, max(highest+1, known.To)+ahead)
+}
+
+// noteNumbers widens the span in which the pool may have VMs or parts, and returns that of its present VMs.
+func (s singles) noteNumbers() (present span) {
+	prefix, mem := s.namePrefix(), &s.mem.vms
+	for _, m := range s.mem.roster.All() {
+		if index, ours := indexOf(m.Name, prefix); ours {
+			present = present.with(span{index, index + 1})
+		}
+		mem.newest = latest(mem.newest, m.Born())
+	}
+	mem.numbers = mem.numbers.with(present)
+	return present
 }

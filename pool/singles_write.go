@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/provision"
 	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/internal/supply"
@@ -31,7 +32,15 @@ func (s singles) vmo() *scaleSet {
 }
 
 func (p *pass) fitsVMO(set cloud.ScaleSet) bool {
-	return max(1, set.FaultDomains) == max(1, int(p.cfg.FaultDomains)) && slices.Equal(slices.Sorted(slices.Values(set.Zones)), p.cfg.Zones)
+	// A derived name tells the shape, whatever a read left out.
+	named := func(faultDomains int, zones []string) bool {
+		return strings.EqualFold(set.ID.Name(), vmo.Name(p.cfg.Owner, p.cfg.Name, faultDomains, zones))
+	}
+	if named(int(p.cfg.FaultDomains), p.cfg.Zones) {
+		return true
+	}
+	return !slices.ContainsFunc(vmoShapes, func(other vmo.Shape) bool { return named(other.FaultDomains, other.Zones) }) &&
+		(set.FaultDomains == 0 || set.FaultDomains == max(1, int(p.cfg.FaultDomains))) && slices.Equal(slices.Sorted(slices.Values(set.Zones)), p.cfg.Zones)
 }
 
 // prepare makes the VMO, and keeps tags in step with the spec.
@@ -85,7 +94,7 @@ func (s singles) mistagged() []*member {
 	want, _ := revision.ApplyTags(nil, s.target.Template.Tags)
 	record := want[revision.TagTags]
 	return s.those(func(m *member) bool {
-		return !isDue(m) && m.Ready && m.vm.Provisioning != cloud.Failed && m.vm.Tags[revision.TagTags] != record && m.vm.Tags.Get(revision.TagTags) != record
+		return !isDue(m) && m.Ready && !m.vm.Missing && m.vm.Provisioning != cloud.Failed && m.vm.Tags[revision.TagTags] != record && m.vm.Tags.Get(revision.TagTags) != record
 	})
 }
 
@@ -117,7 +126,7 @@ func (p *pass) tagVMs(ctx context.Context, members []*member, reason string, edi
 	written := make([]cloud.Tags, len(members))
 	present := make([]bool, len(members))
 	for i, m := range members {
-		present[i] = unread[i] == nil && p.mem.roster.Find(m.vm.ID) == m.vm && !m.vm.Deleting()
+		present[i] = unread[i] == nil && p.mem.roster.Find(m.vm.ID) == m.vm && !m.vm.Deleting() && !m.vm.Missing
 	}
 	errs := p.inParallel(len(members), true, func(i int) error {
 		vm := members[i].vm
@@ -179,12 +188,12 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		if errors.Is(err, errSkipped) {
 			continue
 		}
-		mem.lastCreate = s.now
-		if err == nil || unsure(err) || provision.IsTaken(err) {
+		mem.lastCreate, mem.newest, mem.numbers = s.now, s.now, mem.numbers.with(span{indexes[i], indexes[i] + 1})
+		if outcome, begun := outcomeOfCreate(err); begun {
 			s.mem.roster.Started(cloud.VM{
 				ID: s.vmID(s.namePrefix(), indexes[i]), Name: r.Name, Location: r.Location, Zone: r.Zone, Size: r.Template.Size, Image: r.Template.Image,
-				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, Tags: r.Template.Tags.With(s.cfg.ref.Tags()),
-			}, s.now, err != nil)
+				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, Tags: r.Template.Tags.With(provision.OwnerTags(s.cfg.ref, s.now)),
+			}, s.now, outcome)
 		}
 		if err == nil {
 			accepted++
@@ -203,6 +212,17 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, errSkipped) }); i >= 0 {
 		s.createFailed(ctx, errs[i], requests[i].Name, offerings[i], accepted)
 	}
+}
+
+// outcomeOfCreate reports whether a VM may exist after a create that returned err.
+func outcomeOfCreate(err error) (outcome inventory.Outcome, mayExist bool) {
+	switch {
+	case provision.IsTaken(err):
+		return inventory.Collided, true
+	case unsure(err):
+		return inventory.Unanswered, true
+	}
+	return inventory.Accepted, err == nil
 }
 
 func (s singles) createFailed(ctx context.Context, err error, name string, o supply.Offering, accepted int) {
@@ -231,7 +251,7 @@ func (s singles) createFailed(ctx context.Context, err error, name string, o sup
 		s.soon(e.RetryAfter)
 		return
 	case provision.IsTaken(err):
-		mem.verified, mem.collided = false, true
+		mem.verified = false
 	case e.Code == provision.CodeNotOurs:
 		mem.take(name)
 	case e.Kind == cloud.NotFound || e.Kind == cloud.Invalid:
@@ -318,8 +338,8 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 		return
 	}
 	victims = s.confirm(ctx, victims[:min(len(victims), maxBatch)])
-	errs := s.inParallel(len(victims), true, func(i int) error {
-		_, err := s.machines.DeleteVM(ctx, victims[i].vm.ID)
+	errs := s.inParallel(len(victims), true, func(i int) (err error) {
+		victims[i].vm.Deletion, err = s.machines.DeleteVM(ctx, victims[i].vm.ID)
 		return err
 	})
 	// Failures come last, so that a success does not lift their hold.

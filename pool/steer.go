@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -14,11 +15,11 @@ import (
 // steer is a pass over a pool that our planner rolls.
 func (p *pass) steer(ctx context.Context, d driver) {
 	p.resumeTrial()
-	if !p.observe(ctx, d) || !p.inPlace() {
+	if !p.observe(ctx, d) || !p.reviewTrial(ctx, d) || !p.inPlace() {
 		return
 	}
 	p.budget = p.resolveBudget(d.pending())
-	p.dateNames()
+	p.dateNames(d.pending() == 0 && len(p.mem.missingSets) == 0 && !slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool { return !set.disagrees.IsZero() }))
 	p.diagnose()
 	if p.goal == toPlan {
 		defer p.preview(ctx)
@@ -28,7 +29,7 @@ func (p *pass) steer(ctx context.Context, d driver) {
 	case p.cfg.Paused:
 		p.wait(ReasonPaused, "the pool is paused")
 	case p.goal == toRelease:
-		p.Done = p.release(ctx)
+		p.Done = d.consistent() && p.release(ctx)
 		return
 	case !p.takeOver(ctx):
 		return
@@ -56,7 +57,7 @@ func (p *pass) steer(ctx context.Context, d driver) {
 		p.report(false)
 		return
 	}
-	if !ready && p.stage != rollout.Halted {
+	if (!ready || p.count((*member).disputed) > 0) && p.stage != rollout.Halted {
 		p.stage = rollout.Holding
 	}
 
@@ -110,6 +111,10 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 	return plan, tidy
 }
 
+// healthLasts is how long a direct read vouches for a machine that has no Node. Each batch of
+// reads that a larger pool needs adds a minute.
+const healthLasts = 30 * time.Second
+
 // floorHolds reports whether the floor, and the machines counted toward it, are as planned.
 // An outside scaler moves the floor. Spot machines, and those without Nodes, can vanish
 // before anything but a list shows it.
@@ -124,8 +129,8 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	spot := p.target.Template.Spot != nil
 	var err error
 	switch available := p.those(func(m *member) bool { return m.Available() }); {
-	case (spot || p.mem.fromVM) && p.goal == toReconcile && len(available) <= maxBatch && p.now.Sub(p.mem.lastDrain) > p.cfg.drainTimeout:
-		// The first drain can follow an eviction, or the last Manager's delete, more closely than a list does.
+	case spot && !p.mem.fromVM && p.goal == toReconcile && len(available) <= maxBatch && p.now.Sub(p.mem.lastDrain) > p.cfg.drainTimeout:
+		// The first drain can follow an eviction more closely than a list does.
 		ids := make([]cloud.ID, len(available))
 		for i, m := range available {
 			ids[i] = m.vm.ID
@@ -134,15 +139,22 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 			return false
 		}
 		err = p.probe(ctx, ids)
-	case p.mem.fromVM:
-		var unsure []*inventory.Machine
+	case p.mem.fromVM && p.goal == toReconcile:
+		// Without Nodes, only a direct read says that a machine serves now.
+		var unsure []cloud.ID
 		for _, m := range available {
-			if p.now.Sub(m.vm.StatusAt) > 5*time.Second {
-				unsure = append(unsure, m.vm)
+			if p.now.Sub(m.vm.ProbedAt) > healthLasts+time.Duration(len(available)/maxBatch)*time.Minute {
+				unsure = append(unsure, m.vm.ID)
 			}
 		}
-		err = p.examine(ctx, r, unsure)
-	case (scaled || spot) && p.now.Sub(r.listedAt()) > 5*time.Second:
+		if p.held(reading) {
+			return false
+		}
+		if err = p.probe(ctx, unsure); err == nil && len(unsure) > maxBatch {
+			p.wait(ReasonBusy, "reading the health of %s before the next is deleted", several(len(available), "machine"))
+			return false
+		}
+	case (scaled || spot) && !p.mem.fromVM && p.now.Sub(r.listedAt()) > 5*time.Second:
 		err = p.relist(ctx, r)
 	}
 	if err != nil {
@@ -162,7 +174,7 @@ func (p *pass) floorHolds(ctx context.Context, r reader) bool {
 	}
 	for _, m := range p.members {
 		vm := m.vm
-		if m.Available() && (p.mem.roster.Find(vm.ID) != vm || vm.Deleting() || poweredOff(vm.Power) || p.mem.fromVM && !serving[vm]) {
+		if m.Available() && (p.mem.roster.Find(vm.ID) != vm || vm.Deleting() || vm.Missing && p.met != p.mem.roster.Changes() || poweredOff(vm.Power) || p.mem.fromVM && !serving[vm]) {
 			p.wait(ReasonInconsistentReads, "%s has just gone out of service; planning again", m.Name)
 			p.soon(0)
 			return false
@@ -218,10 +230,7 @@ func (p *pass) plan(d interface{ pending() int }, room *int) rollout.Plan {
 		in.MaxUnavailable = 0
 	}
 	for _, m := range p.members {
-		in.Members = append(in.Members, m.Member)
-		if p.goal == toDelete {
-			in.Members[len(in.Members)-1].Protected = false
-		}
+		in.Members = append(in.Members, p.forPlanner(m))
 	}
 	for i := range d.pending() {
 		in.Members = append(in.Members, rollout.Member{Name: fmt.Sprint("(unlisted ", i, ")"), Created: p.now, Joining: true})
@@ -229,10 +238,26 @@ func (p *pass) plan(d interface{ pending() int }, room *int) rollout.Plan {
 	return rollout.Next(in)
 }
 
+// forPlanner hides from the planner what it must not act on.
+func (p *pass) forPlanner(m *member) rollout.Member {
+	planned := m.Member
+	switch {
+	// An outside scaler may have removed it, and then wants no replacement.
+	case m.absent() && (!p.cfg.ExternalScaling || m.Drain != rollout.NotDraining):
+		planned.Deleting = true
+	case m.vm.Missing:
+		// It does not count toward the floor, and is neither replaced nor removed.
+		return rollout.Member{Name: m.Name, Zone: m.Zone, Created: m.Created, Running: m.Running, Joining: true, Protected: true}
+	case p.goal == toDelete:
+		planned.Protected = false
+	}
+	return planned
+}
+
 // settled reports whether the machines are just those that the spec asks for.
 func (p *pass) settled(plan rollout.Plan) bool {
 	return plan.Missing == 0 && plan.Leaving == 0 && len(plan.Release) == 0 && len(p.members) >= p.budget.Replicas &&
-		p.count(func(m *member) bool { return !m.Ready || isDue(m) }) == 0
+		p.count(func(m *member) bool { return !m.Ready || m.vm.Missing || isDue(m) }) == 0
 }
 
 // mindWindows holds a rollout or a scale-in while no maintenance window is open.

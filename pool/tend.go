@@ -2,12 +2,9 @@ package pool
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/azpool/azpool/cloud"
-	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/rollout"
 )
 
@@ -54,7 +51,7 @@ func (p *pass) markChores(ctx context.Context, most int) (chores []chore) {
 	for _, m := range p.members {
 		want := cloud.Marks{Outdated: rolling && isDue(m), Shielded: rolling && m.Outdated == ""}
 		switch {
-		case len(chores) >= most || m.node == nil || m.vm.Deleting():
+		case len(chores) >= most || m.node == nil || m.vm.Deleting() || m.vm.Missing:
 		case m.inheritedDrain():
 			chores = append(chores, p.releaseChore(ctx, *m.node, "its drain was that of an earlier VM"))
 		case marks && m.node.Marks != want && m.Drain == rollout.NotDraining:
@@ -72,34 +69,16 @@ func (p *pass) releaseChore(ctx context.Context, node cloud.Node, reason string)
 	return chore{Action{VerbRelease, node.Name, reason}, func() error { return p.nodes.Release(ctx, p.cfg.ref, node) }}
 }
 
-// strayChores deals with the Nodes that are no member's, and counts those left for a later pass.
+// strayChores deals with the Nodes that are no member's.
 func (p *pass) strayChores(ctx context.Context) (chores []chore, unsettled int) {
 	for _, s := range p.strays[:min(len(p.strays), maxBatch)] {
-		forget := chore{Action{verbForget, s.Name, "its VM is gone"}, func() error { return p.nodes.Forget(ctx, p.cfg.ref, s.Node) }}
-		// One that never got a provider ID names no VM to ask about, but a live VM would be listed by now.
-		nameless := s.VM == "" && !s.Ready && !s.DrainStarted.IsZero() && p.now.Sub(s.DrainStarted) > inventory.Lag
-		if s.gone || nameless {
-			chores = append(chores, forget)
-			continue
-		}
-		// A pool of the same name in another group may share the cluster.
-		if !strings.EqualFold(s.VM.Group(), p.group) || !strings.EqualFold(s.VM.Subscription(), p.backend.Subscription()) {
-			continue
-		}
-		if p.held(reading) {
+		switch {
+		case s.VM == "" && (s.Ready || s.DrainStarted.IsZero()):
+		case s.VM == "" && !p.mem.absences.Note("node "+s.Name, p.now).Lasting():
+			// It never got a provider ID, so there is no VM to ask about. One that exists would claim it by its hardware.
 			unsettled++
-			continue
-		}
-
-		switch vm, err := p.getVM(ctx, s.VM); {
-		case errors.Is(err, cloud.NotFound):
-			chores = append(chores, forget)
-		case err != nil:
-			p.failed(ctx, reading, err)
-			unsettled++
-		case p.holds(vm):
-			p.mem.roster.Read(vm, p.now)
-			unsettled++
+		case s.gone || s.VM == "":
+			chores = append(chores, chore{Action{verbForget, s.Name, "its VM is gone"}, func() error { return p.nodes.Forget(ctx, p.cfg.ref, s.Node) }})
 		default:
 			chores = append(chores, p.releaseChore(ctx, s.Node, "its VM is no longer the pool's"))
 		}

@@ -32,6 +32,48 @@ func (p *pass) resumeTrial() {
 	}
 }
 
+// reviewTrial holds a trial that this Manager did not write against Azure, since a Status may be of
+// any age. It reports whether the pass may go on.
+func (p *pass) reviewTrial(ctx context.Context, r reader) bool {
+	t := &p.memo.Trial
+	if t.Key == "" || t.equal(p.mem.trial) {
+		p.vouched = true
+		return true
+	}
+	if t.Halted == "" {
+		if p.count(func(m *member) bool { return isDue(m) && m.vm.Created.After(t.After) }) > 0 {
+			*t = trial{}
+		}
+		p.vouched = true
+		return true
+	}
+
+	if keeper := p.haltKeeper(); p.cfg.Kind != KindUniform && keeper != nil && !p.haltIsStored() {
+		// The list may be from before the tag.
+		if err := p.probe(ctx, []cloud.ID{keeper.vm.ID}); err != nil {
+			p.failed(ctx, reading, err)
+			return false
+		}
+	}
+	if !p.haltIsStored() && (len(p.mem.missingSets) > 0 || p.count(func(m *member) bool { return m.vm.Missing && m.Ready }) > 0) {
+		p.wait(ReasonInconsistentReads, "the record of the halted rollout cannot be read yet")
+		return false
+	}
+	// A pool that had lost its old machines, and has no new one that serves, had nowhere to put a record.
+	old := p.count(func(m *member) bool { return m.Available() && !m.Created.After(t.After) })
+	wanted := p.count(func(m *member) bool { return m.Ready && r.evidence(m.vm).Revision == p.cfg.wanted.Revision })
+	if p.vouched = true; p.haltIsStored() || old+wanted == 0 && p.cfg.Kind != KindUniform {
+		return true
+	}
+	*t, p.memo.Backoff, p.target = trial{}, backoff{}, &p.cfg.wanted
+	p.mem.statusLost = true
+	return p.meet(ctx, r)
+}
+
+func (t trial) equal(other trial) bool {
+	return t.Key == other.Key && t.After.Equal(other.After) && t.Failed == other.Failed && t.Proven == other.Proven && t.Halted == other.Halted
+}
+
 func (p *pass) rollingBack() bool { return p.target != &p.cfg.wanted }
 
 // onTrial reports whether a member was made by the rollout under way.
@@ -46,7 +88,10 @@ func (p *pass) openTrial(old []*member) {
 	if t.Key == "" && len(old) > 0 {
 		*t, p.memo.Unbalanced = trial{Key: p.cfg.trialKey}, ""
 		for _, m := range old {
-			t.After = latest(t.After, m.Created.UTC())
+			// A machine that was only just asked for has no time on Azure's clock yet.
+			if !m.vm.Created.IsZero() || m.vm.Confirmed {
+				t.After = latest(t.After, m.Created.UTC())
+			}
 		}
 		// Failures were forgotten too, and a pool that keeps losing Status must still halt.
 		if lost && p.count(p.onTrial) > 0 && p.count(func(m *member) bool { return m.Ready && p.onTrial(m) }) == 0 {
@@ -132,7 +177,7 @@ func (p *pass) findFailures(old, fresh []*member) (failure string) {
 	}
 	for _, m := range fresh {
 		// A machine that has served for long has proven its revision, and is left to repair.
-		if m.Ready || m.Joining || m.Protected || !m.neverReady && m.since.Sub(m.Created) > provenAfter+p.cfg.soak {
+		if m.Ready || m.Joining || m.Protected || !m.accountable() || !m.neverReady && m.since.Sub(m.started) > provenAfter+p.cfg.soak {
 			continue
 		}
 		if m.Dead == "" {
@@ -156,7 +201,7 @@ func (p *pass) soak(ctx context.Context, canaries int) (proven bool, failure str
 	ready := p.those(func(m *member) bool { return m.Outdated == "" && m.Ready })
 	slices.SortStableFunc(ready, func(a, b *member) int { return a.Created.Compare(b.Created) })
 	// Without Nodes, a restart loses since when they have been Ready.
-	if len(ready) > canaries && p.mem.fromVM && p.opts.CheckCanary == nil && p.now.Sub(ready[canaries].Created) > p.cfg.soak {
+	if len(ready) > canaries && p.mem.fromVM && p.opts.CheckCanary == nil && p.now.Sub(ready[canaries].started) > p.cfg.soak {
 		return true, ""
 	}
 	ready = ready[:min(len(ready), canaries)]

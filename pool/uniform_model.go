@@ -34,7 +34,7 @@ func (u uniform) prepare(ctx context.Context) bool {
 		(!strings.EqualFold(set.Template.Size, u.target.Template.Size) || !set.Template.Image.Equal(u.target.Template.Image))
 	sameRevision := applied.Revision == u.target.Revision && !drifted
 	// A halted revision's model is left as it is, since no machine is made from it.
-	if (!sameRevision || applied.Model != u.target.Model || u.mem.reapply) && u.stage != rollout.Halted {
+	if (!sameRevision || applied.Model != u.target.Model || u.mem.reapply || u.identitiesAreSpent(set)) && u.stage != rollout.Halted {
 		wrote := u.updateModel(ctx, set, sameRevision)
 		if u.mem.outOfModels && !wrote && !sameRevision {
 			return u.freeAModel()
@@ -77,10 +77,17 @@ func (u uniform) createCurrent(ctx context.Context) bool {
 			u.block(ReasonNeedsSuccessor, "%s, and a successor would repeat its host names; change or remove template.computerNamePrefix too", reason)
 			return false
 		}
+		if !u.announceSuccessor(ctx) {
+			return false
+		}
+	} else if i := slices.IndexFunc(u.mem.listedSets, u.isPredecessorInList); i >= 0 {
+		u.wait(ReasonInconsistentReads, "the list of scale sets still shows %s, and so may lack a newer one", u.mem.listedSets[i].ID.Name())
+		u.mem.setsDue = u.mem.setsDue || u.dueAt(u.mem.setsAt.Add(30*time.Second))
+		return false
 	} else if u.cfg.ExternalScaling && u.cfg.Replicas != nil {
 		capacity = int(*u.cfg.Replicas)
 	}
-	if u.held(creating) || !u.sizeFits(ctx) || len(u.mem.sets) == 0 && u.hasSingleVMs(ctx) {
+	if u.held(creating) || !u.sizeFits(ctx) || len(u.mem.sets) == 0 && u.hasAnotherKind(ctx) {
 		return false
 	}
 
@@ -94,7 +101,7 @@ func (u uniform) createCurrent(ctx context.Context) bool {
 	before := len(u.Actions)
 	op := u.createSet(ctx, cloud.ScaleSet{
 		ID: u.setID(u.setName()), Location: u.cfg.Location, Orchestration: cloud.Uniform, Zones: u.cfg.Zones,
-		FaultDomains: int(u.cfg.FaultDomains), Tags: u.mindAutoscaler(tags), Capacity: &capacity, Template: &model,
+		FaultDomains: int(u.cfg.FaultDomains), Tags: u.withNotes(u.mindAutoscaler(tags), u.setName()), Capacity: &capacity, Template: &model,
 	}, reason)
 	if len(u.Actions) > before && u.goal != toPlan {
 		u.memo.Operation = &operation{Handle: op, Target: u.setName(), Started: u.now.UTC(), Adds: capacity}
@@ -108,28 +115,6 @@ func hostPrefix(name string, system cloud.OS) string {
 		return name
 	}
 	return "w" + names.Hash(8, name)
-}
-
-// hasSingleVMs refuses to make a Uniform set for a pool that was made VM by VM.
-func (u uniform) hasSingleVMs(ctx context.Context) bool {
-	if u.machines == nil {
-		return false
-	}
-	list, _, err := u.listVMs(ctx, cloud.VMQuery{Group: u.group}, u.now.Add(-idleInterval))
-	if err != nil && !errors.Is(err, cloud.Denied) {
-		u.failed(ctx, reading, err)
-		return true
-	}
-	vms := list.byPool[u.cfg.ref]
-	if len(vms) == 0 {
-		return false
-	}
-	// The list may be from before the pool was deleted.
-	if _, err := u.getVM(ctx, vms[0].ID); errors.Is(err, cloud.NotFound) {
-		return false
-	}
-	u.reject(&cloud.FieldError{Field: "kind", Cause: "the pool has single VMs, such as " + vms[0].Name + ", and its kind cannot change"})
-	return true
 }
 
 func (u uniform) changesSince(set *scaleSet) []revision.Change {
@@ -150,7 +135,7 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	if u.held(updating) || !sameRevision && !u.sizeFits(ctx) || !u.writable(ctx, set) {
 		return false
 	}
-	if set.unlisted > 0 {
+	if set.unlisted > 0 || u.hidden(set) > 0 && set.ReadAt.IsZero() {
 		u.wait(ReasonBusy, "the model of %s changes once all its new instances are listed", set.ID.Name())
 		return false
 	}
@@ -163,16 +148,19 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	for i, m := range u.members {
 		created[i], watermark = m.vm.Created, latest(watermark, m.vm.Created)
 	}
-	history := revision.ParseHistory(set.Tags.Get(revision.TagHistory)).Pruned(created, watermark.Add(-inventory.Lag))
+	history := revision.ParseHistory(set.Tags.Get(revision.TagHistory))
+	if set.disagrees.IsZero() {
+		history = history.Pruned(created, watermark.Add(-inventory.Lag))
+	}
 	if history == nil {
 		history = revision.History{{Revision: cmp.Or(set.Tags.Get(revision.TagRevision), u.target.Revision)}}
 	}
 
-	model, links := revision.KeepLinks(set.ScaleSet, u.target.Template)
+	model, links := revision.KeepLinks(set.ScaleSet, u.withIdentitiesInUse(set))
 	if model.ComputerNamePrefix == "" && set.Template != nil {
 		model.ComputerNamePrefix = set.Template.ComputerNamePrefix
 	}
-	tags := u.wantedTags(set).With(u.target.SetTags()).With(links)
+	tags := u.withNotes(u.wantedTags(set).With(u.target.SetTags()).With(links), set.ID.Name())
 	tags[revision.TagHistory] = history.Then(u.target.Revision, watermark).String()
 
 	var fields []string
@@ -182,6 +170,8 @@ func (u uniform) updateModel(ctx context.Context, set *scaleSet, sameRevision bo
 	reason := "the model is not the spec's"
 	if len(fields) > 0 {
 		reason = "the spec changed " + strings.Join(fields, ", ")
+	} else if u.identitiesAreSpent(set) {
+		reason = "the last machine that used its old identity is gone"
 	}
 	change := cloud.ScaleSetChange{Capacity: set.Capacity, Tags: tags, Template: &model}
 	op, err := u.updateSet(ctx, updating, set, change, Action{VerbUpdate, set.ID.Name(), reason})
@@ -235,7 +225,7 @@ func (u uniform) wantedTags(set *scaleSet) cloud.Tags {
 	if since, ok := set.Tags.Lookup(tagAutoscalerOff); ok && paused.Get(tagAutoscalerOff) != "" {
 		paused = paused.With(cloud.Tags{tagAutoscalerOff: since})
 	}
-	return paused
+	return u.withNotes(paused, set.ID.Name())
 }
 
 func (u uniform) tagSets(ctx context.Context) {
@@ -252,6 +242,8 @@ func (u uniform) tagSets(ctx context.Context) {
 			reason = "it records whether the rollout has halted"
 		} else if tags.Get(tagLedger) != set.Tags.Get(tagLedger) {
 			reason = "it tells our surge from the scaler's count"
+		} else if tags.Get(revision.TagModel) != set.Tags.Get(revision.TagModel) {
+			reason = "it records the pool's other sets, and when each name in remove was given"
 		}
 		if !maps.Equal(tags, set.Tags) {
 			_, _ = u.updateSet(ctx, updating, set, cloud.ScaleSetChange{Tags: tags}, Action{VerbUpdate, set.ID.Name(), reason})

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,15 +20,29 @@ type uniform struct{ *pass }
 const (
 	// relistInterval is how long an unchanged set's instances go unread while their Nodes are Ready.
 	relistInterval = time.Hour
-	// After trustListAfter, a settled set that has more capacity than instances is taken
-	// to have failed to make them.
-	trustListAfter = 4 * inventory.Lag
+	// After retryShortAfter, a settled set that has more capacity than instances is asked for them
+	// again. Azure may have failed to make them, and if a list only lags the write changes nothing.
+	retryShortAfter = 4 * inventory.Lag
+	// slowDelete is longer than any recorded delete of an instance.
+	slowDelete = 3 * time.Minute
 )
 
 // setName derives from the fields that Azure cannot update, so that a repeated create
 // collides and a successor does not.
-func (u uniform) setName() string {
-	return strings.ToLower(names.Fit(u.cfg.Name, "", 44)) + "-" + names.Hash(6, u.cfg.Owner, u.cfg.Name, u.target.Fixed)
+func (u uniform) setName() string { return u.nameFor(u.target) }
+
+func (u uniform) nameFor(b *blueprint) string {
+	return strings.ToLower(names.Fit(u.cfg.Name, "", 44)) + "-" + names.Hash(6, u.cfg.Owner, u.cfg.Name, b.Fixed)
+}
+
+func (u uniform) numberings() (all []numbering) {
+	for _, set := range u.mem.sets {
+		all = append(all, instancesOf(set.ID))
+	}
+	if len(all) == 0 && u.cfg.Kind == KindUniform {
+		all = append(all, instancesOf(u.setID(u.setName())), singles(u).numbering())
+	}
+	return all
 }
 
 // current returns the set that can hold the target's machines, or nil.
@@ -41,7 +56,11 @@ func (u uniform) current() *scaleSet {
 }
 
 func (u uniform) read(ctx context.Context) error {
-	if err := u.readSets(ctx, idleInterval, u.setID(u.setName())); err != nil {
+	expected := []cloud.ID{u.setID(u.nameFor(&u.cfg.wanted))}
+	if u.cfg.previous != nil {
+		expected = append(expected, u.setID(u.nameFor(u.cfg.previous)))
+	}
+	if err := u.readSets(ctx, idleInterval, expected...); err != nil {
 		return err
 	}
 	if err := u.readInstances(ctx); err != nil {
@@ -55,7 +74,7 @@ func (u uniform) readInstances(ctx context.Context) error {
 		return err
 	}
 	for _, set := range u.mem.sets {
-		if set.Orchestration == cloud.Flexible {
+		if set.Orchestration == cloud.Flexible || u.isSetMissing(set.ID) {
 			continue
 		}
 		var err error
@@ -72,7 +91,10 @@ func (u uniform) readInstances(ctx context.Context) error {
 		return err
 	}
 	for _, set := range u.mem.sets {
-		if err := u.optional(ctx, u.followDeletes(ctx, set)); err != nil {
+		if u.isSetMissing(set.ID) {
+			continue
+		}
+		if err := u.optional(ctx, u.followMissing(ctx, set)); err != nil {
 			return err
 		}
 		if set.readIn == u.mem.passes {
@@ -98,11 +120,12 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 		return err
 	}
 	if err == nil {
-		u.mem.roster.Listed(vms, u.now, func(m *inventory.Machine) bool { return isInstanceOf(m.ID, set.ID) })
+		u.mem.roster.Listed(inventory.List{Set: set.ID, VMs: vms, At: u.now})
 		set.unlisted = min(set.unlisted, u.unseen(set))
 		set.listedAt, set.listAt = u.now, time.Time{}
 		if u.now.Sub(set.scaledAt) > inventory.Lag {
-			set.unlisted = 0
+			// From here on the capacity speaks for them, unless they have failed.
+			set.counted, set.unlisted = set.counted && set.unlisted == 0, 0
 		} else if set.unlisted > 0 {
 			set.listAt = u.now.Add(10 * time.Second)
 		}
@@ -116,7 +139,11 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 	}
 	still, readErr := u.readSet(ctx, set.ID)
 	if still != nil && err != nil {
-		return err
+		return doubt{"the instances of " + set.ID.Name() + " are not found, though the set is", u.now.Add(5 * time.Second)}
+	}
+	if err != nil && u.isSetMissing(set.ID) {
+		set.listedIn = 0
+		return readErr
 	}
 	if set.listedIn = u.mem.passes; readErr != nil {
 		set.readIn = 0
@@ -128,7 +155,7 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 func (u uniform) unseen(set *scaleSet) int {
 	l := set.surge
 	for _, m := range u.mem.roster.All() {
-		if isInstanceOf(m.ID, set.ID) && (m.Created.After(l.after) || m.Created.IsZero() && m.FirstSeen.After(set.scaledAt)) {
+		if isInstanceOf(m.ID, set.ID) && (m.Created.After(l.after) || m.Created.IsZero() && !m.Missing && m.FirstSeen.After(set.scaledAt)) {
 			l.added--
 		}
 	}
@@ -137,7 +164,7 @@ func (u uniform) unseen(set *scaleSet) int {
 
 func (u uniform) list(ctx context.Context) error {
 	for _, set := range u.mem.sets {
-		if set.listedIn != u.mem.passes && set.Orchestration != cloud.Flexible {
+		if set.listedIn != u.mem.passes && set.Orchestration != cloud.Flexible && !u.isSetMissing(set.ID) {
 			if err := u.listSet(ctx, set); err != nil {
 				return err
 			}
@@ -159,9 +186,36 @@ func (u uniform) listedAt() time.Time {
 	return oldest
 }
 
-// followDeletes looks for the end of a set's deletes. Only the last one frees the set, so
-// it stops at the first instance that is still going.
-func (u uniform) followDeletes(ctx context.Context, set *scaleSet) error {
+// followMissing looks for the end of a set's deletes, and for a second witness to each instance
+// that a read has just missed.
+func (u uniform) followMissing(ctx context.Context, set *scaleSet) error {
+	seemsOver, err := u.followDeletes(ctx, set)
+	if err != nil {
+		return err
+	}
+	unproven := func() bool {
+		return slices.ContainsFunc(u.mem.roster.All(), func(m *inventory.Machine) bool {
+			missed := m.Missing && !m.Deleting() && !m.Refuted && m.ReadAt.After(set.witnessedAt)
+			return (missed || seemsOver && m.Deleting()) && isInstanceOf(m.ID, set.ID)
+		})
+	}
+	// A set that is making instances has not settled, but its list is newer than the old ones.
+	if unproven() && (u.tally(set.ID).creating+set.unlisted == 0 || set.listedIn == u.mem.passes) {
+		if read, err := u.readSet(ctx, set.ID); read != set {
+			return err
+		}
+		u.compare(set)
+	}
+	if unproven() && set.listedIn != u.mem.passes && (!seemsOver || u.tally(set.ID).live+set.unlisted > 0) {
+		err = u.listSet(ctx, set)
+	}
+	set.witnessedAt = u.now
+	return err
+}
+
+// followDeletes reports whether no read shows any of a set's deleting instances any more. Only the
+// last delete frees the set, so it stops at the first instance that is still going.
+func (u uniform) followDeletes(ctx context.Context, set *scaleSet) (seemsOver bool, err error) {
 	var going []*inventory.Machine
 	for _, m := range u.mem.roster.All() {
 		if m.Deleting() && isInstanceOf(m.ID, set.ID) {
@@ -169,26 +223,33 @@ func (u uniform) followDeletes(ctx context.Context, set *scaleSet) error {
 		}
 	}
 	if len(going) == 0 || !u.dueAt(set.checkAt) {
-		return nil
+		return false, nil
 	}
-	for i, m := range going {
-		listed := set.listedIn == u.mem.passes && m.Provisioning == cloud.Deleting
-		if !listed && i < maxBatch/4 {
+	reads, seemsOver := 0, true
+	for _, m := range going {
+		listed := set.listedIn == u.mem.passes && m.Provisioning == cloud.Deleting && !m.Unlisted
+		// What a list lacks needs no read of its own, unless the set does not bear the list out.
+		overdue := u.now.Sub(m.DeletingSince) > slowDelete || set.Provisioning.Settled()
+		due := !m.Missing && !m.Unlisted || overdue && !u.now.Before(u.mem.absences[m.Key].Recheck())
+		if due && !listed && reads < maxBatch/4 {
+			reads++
 			if err := u.probe(ctx, []cloud.ID{m.ID}); err != nil {
-				return err
+				return false, err
 			}
 		}
-		if u.mem.roster.Find(m.ID) == m && m.Deleting() {
-			set.checkAt = u.now.Add(min(max(4*time.Second, u.now.Sub(m.DeletingSince)/20), time.Minute))
-			u.dueAt(set.checkAt)
+		if u.mem.roster.Find(m.ID) == m && m.Deleting() && !m.Missing && (!m.Unlisted || m.ProbedAt.Equal(u.now)) {
+			seemsOver = false
 			break
 		}
 	}
-	return nil
+	set.checkAt = u.now.Add(min(max(4*time.Second, u.now.Sub(going[0].DeletingSince)/20), time.Minute))
+	u.dueAt(set.checkAt)
+	return seemsOver, nil
 }
 
-// tally counts a set's instances. Live ones are not deleting; creating and failed ones are live too.
-type tally struct{ live, creating, failed, deleting int }
+// tally counts a set's instances. Live ones are neither deleting nor missing, and include the
+// creating ones and the failed ones, which are those that show Failed and have never served.
+type tally struct{ live, creating, failed, deleting, missing int }
 
 func (u uniform) tally(set cloud.ID) (n tally) {
 	for _, m := range u.mem.roster.All() {
@@ -196,7 +257,9 @@ func (u uniform) tally(set cloud.ID) (n tally) {
 		case !isInstanceOf(m.ID, set):
 		case m.Deleting():
 			n.deleting++
-		case m.Provisioning == cloud.Failed:
+		case m.Missing:
+			n.missing++
+		case m.Provisioning == cloud.Failed && !m.EverReady:
 			n.live, n.failed = n.live+1, n.failed+1
 		case m.Provisioning == cloud.Creating && !m.EverReady:
 			n.live, n.creating = n.live+1, n.creating+1
@@ -215,7 +278,8 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 	}
 	n, capacity := u.tally(set.ID), capacityOf(set.ScaleSet)
 	enough := capacity >= 0 && capacity >= n.live-n.failed
-	if enough && capacity <= n.live+n.deleting+set.unlisted || set.Provisioning == cloud.Deleting {
+	u.crossCheck(set, n)
+	if enough && capacity <= n.live+n.deleting+n.missing+set.unlisted || set.Provisioning == cloud.Deleting {
 		set.disagrees = time.Time{}
 		return true
 	}
@@ -237,14 +301,49 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 	return false
 }
 
+// crossCheck lets a set's capacity speak of single instances. One that is too low casts doubt on those
+// that only a list shows. One that a settled set's other instances use up is the second witness
+// to those that a read did not find.
+func (u uniform) crossCheck(set *scaleSet, n tally) {
+	capacity := capacityOf(set.ScaleSet)
+	if capacity < 0 || capacity >= n.live && n.deleting+n.missing == 0 {
+		return
+	}
+	var unseen []*inventory.Machine
+	hearsay := false
+	for _, m := range u.mem.roster.All() {
+		switch {
+		case !isInstanceOf(m.ID, set.ID):
+		case m.Missing || m.Deleting() && m.Unlisted:
+			unseen = append(unseen, m)
+		case !m.Confirmed && !m.Ready && !m.Deleting() && !m.Since.IsZero():
+			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.live
+		}
+	}
+	if !set.Provisioning.Settled() {
+		return
+	}
+	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed
+	for _, m := range unseen {
+		if m.Deleting() && (m.Missing || full) {
+			u.mem.roster.Gone(m.ID, u.now)
+		} else if full && n.failed == 0 && m.Provisioning != cloud.Failed {
+			m.Refuted = true
+		}
+	}
+}
+
 // capacitiesHold reads each set, and reports whether its capacity still matches its instances.
 func (u uniform) capacitiesHold(ctx context.Context) bool {
 	for _, set := range u.mem.sets {
 		if set.readIn != u.mem.passes && u.held(reading) {
 			return false
 		}
-		if _, err := u.readSet(ctx, set.ID); err != nil {
+		if read, err := u.readSet(ctx, set.ID); err != nil {
 			u.failed(ctx, reading, err)
+			return false
+		} else if read != set {
+			u.sayChanged(set)
 			return false
 		}
 		if !u.compare(set) {
@@ -255,10 +354,10 @@ func (u uniform) capacitiesHold(ctx context.Context) bool {
 	return true
 }
 
-// shortForGood reports whether a set has had more capacity than instances for longer than
-// any list lags.
+// shortForGood reports whether a set has long had more capacity than instances. That does not make
+// the list right: the pool goes on only with what is safe whether or not they exist.
 func (u uniform) shortForGood(set *scaleSet) bool {
-	return set.Provisioning.Settled() && set.listedAt.Sub(set.disagrees) > trustListAfter && capacityOf(set.ScaleSet) > u.tally(set.ID).live
+	return set.Provisioning.Settled() && set.listedAt.Sub(set.disagrees) > retryShortAfter && capacityOf(set.ScaleSet) > u.tally(set.ID).live
 }
 
 func (u uniform) consistent() bool {
@@ -267,7 +366,19 @@ func (u uniform) consistent() bool {
 			u.reject(&cloud.FieldError{Field: "kind", Cause: "the pool's scale set " + set.ID.Name() + " is Flexible, and a pool's kind cannot change"})
 			return false
 		}
-		if !set.disagrees.IsZero() && !u.shortForGood(set) {
+	}
+	for _, m := range u.members {
+		if !m.vm.Missing && u.setOf(m.vm.ID) == nil && m.vm.ID.Is(cloud.TypeVM) {
+			u.rejectKind("single VMs, such as " + m.Name)
+			return false
+		}
+	}
+	if !u.noSetIsMissing(u.setID(u.setName())) {
+		return false
+	}
+	for _, set := range u.mem.sets {
+		// The Nodes may have shown more since the set was read.
+		if !set.disagrees.IsZero() && !u.compare(set) {
 			u.sayInconsistent(set)
 			return false
 		}
@@ -275,10 +386,15 @@ func (u uniform) consistent() bool {
 	return true
 }
 
+func (u uniform) sayChanged(set *scaleSet) {
+	u.wait(ReasonInconsistentReads, "the scale set %s has changed; reading it again", set.ID.Name())
+	u.soon(0)
+}
+
 func (u uniform) sayInconsistent(set *scaleSet) {
 	const format = "the scale set %s has capacity %d but lists %d instances; reading it again"
 	if set.Capacity == nil {
-		u.wait(ReasonInconsistentReads, "the scale set %s shows no capacity; reading it again", set.ID.Name())
+		u.wait(ReasonInconsistentReads, "the scale set %s shows no capacity that two reads agree on; reading it again", set.ID.Name())
 	} else {
 		u.wait(ReasonInconsistentReads, format, set.ID.Name(), *set.Capacity, u.tally(set.ID).live)
 	}
@@ -286,9 +402,24 @@ func (u uniform) sayInconsistent(set *scaleSet) {
 
 func (u uniform) pending() (n int) {
 	for _, set := range u.mem.sets {
-		n += set.unlisted
+		if set.unlisted > 0 {
+			set.unlisted = min(set.unlisted, u.unseen(set))
+		}
+		// A capacity is absolute, so the set that we scale cannot be given an unseen instance twice.
+		if n += set.unlisted; set != u.current() || u.cfg.ExternalScaling || u.leaving() {
+			n += u.hidden(set)
+		}
 	}
 	return n
+}
+
+// hidden is how many instances a set's capacity counts that no read has shown and no write of ours explains.
+func (u uniform) hidden(set *scaleSet) int {
+	if set.disagrees.IsZero() {
+		return 0
+	}
+	n := u.tally(set.ID)
+	return max(0, capacityOf(set.ScaleSet)-n.live-n.deleting-n.missing-set.unlisted)
 }
 
 // evidence dates an instance against its set's history, and adds the fields that it shows.
@@ -314,7 +445,7 @@ func (u uniform) evidence(m *inventory.Machine) rollout.Evidence {
 func (u uniform) rolledLately() bool {
 	set := u.current()
 	return set != nil && len(set.history) > 1 && !set.history[len(set.history)-2].Adopted &&
-		u.count(func(m *member) bool { return u.now.Sub(m.Created) < u.cfg.readyTimeout }) > 0
+		u.count(func(m *member) bool { return u.now.Sub(m.started) < u.cfg.readyTimeout }) > 0
 }
 
 // followOperation learns why a write failed. It polls only once the set says that one did.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
-	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/internal/supply"
 )
@@ -39,7 +38,7 @@ func (u uniform) isFree(ctx context.Context, set *scaleSet, mayPreempt func() bo
 	if u.goal == toPlan {
 		return true
 	}
-	if u.tally(set.ID).deleting > 0 || set.Provisioning == cloud.Deleting {
+	if n := u.tally(set.ID); n.deleting+n.missing > 0 || set.Provisioning == cloud.Deleting {
 		return false
 	}
 	free := func() bool { return set.Provisioning.Settled() || mayPreempt() }
@@ -53,8 +52,7 @@ func (u uniform) isFree(ctx context.Context, set *scaleSet, mayPreempt func() bo
 			return false
 		}
 		if read != set || set.listedIn == 0 {
-			u.wait(ReasonInconsistentReads, "the scale set %s has changed; reading it again", set.ID.Name())
-			u.soon(0)
+			u.sayChanged(set)
 			return false
 		}
 		if !u.compare(set) {
@@ -85,14 +83,13 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	if set == nil || !u.writable(ctx, set) || !u.capacitiesHold(ctx) {
 		return
 	}
-	// Failed instances may not count in the capacity, so it cannot show that a list lacks some.
-	whole := set.grewAt.Add(inventory.Lag)
-	mayLack := set.listedAt.Before(whole) && (u.tally(set.ID).failed > 0 || set.mayHide)
-	if mayLack || u.mem.wary && u.now.Sub(set.listedAt) > 20*time.Second {
-		whole = latest(whole, u.now)
-		set.listAt = whole
-		u.wait(ReasonInconsistentReads, "counting the instances of %s again at %s, since some may have failed", set.ID.Name(), clock(whole))
-		u.soon(whole.Sub(u.now))
+	if u.mem.wary && u.now.Sub(set.listedAt) > 20*time.Second {
+		set.listAt = u.now
+		u.wait(ReasonInconsistentReads, "counting the instances of %s again, since some may have failed", set.ID.Name())
+		u.soon(0)
+		return
+	}
+	if !u.countFailed(ctx) {
 		return
 	}
 	capacity := *set.Capacity + n
@@ -124,6 +121,31 @@ func (u uniform) create(ctx context.Context, grant supply.Grant, reason string) 
 	}
 }
 
+// countFailed reports whether all failed instances are known. They may not count in the capacity, so
+// that cannot show that a list lacks some.
+func (u uniform) countFailed(ctx context.Context) bool {
+	for _, set := range u.mem.sets {
+		if set.counted {
+			continue
+		}
+		n, key := instancesOf(set.ID), "instances "+set.ID.Name()
+		ids := func() []cloud.ID {
+			return u.unknown(n, u.highest(n, isListed)-lookBack, u.highest(n, anyMachine)+1+lookAhead+u.budget.MaxSurge)
+		}
+		if set.Provisioning == cloud.Succeeded && u.tally(set.ID).failed == 0 {
+			set.counted = u.search(ctx, key, ids())
+		} else {
+			set.counted = u.searchPatiently(ctx, key, ids)
+		}
+		if !set.counted {
+			u.wait(ReasonInconsistentReads, "counting the instances of %s by direct reads, since some may have failed", set.ID.Name())
+			return false
+		}
+		delete(u.mem.absences, key)
+	}
+	return true
+}
+
 func (u uniform) canRemove() bool {
 	return !u.held(deleting) && !slices.ContainsFunc(u.members, func(m *member) bool { return m.Deleting })
 }
@@ -140,11 +162,14 @@ func (u uniform) remove(ctx context.Context, victims []victim) {
 		if u.ledgerIsBehind(set) && !u.mem.holds[updating].wait.Overdue && (set.busySince.IsZero() || u.now.Sub(set.busySince) < preemptAfter) {
 			batch = slices.DeleteFunc(batch, func(v victim) bool { return v.Created.After(u.mem.ledger.after) })
 		}
+		if !u.namesAreNoted(set) {
+			batch = slices.DeleteFunc(batch, func(v victim) bool { return v.named })
+		}
 		if len(batch) == 0 || u.held(deleting) || !u.deletable(ctx, set) {
 			continue
 		}
 		// confirm may find a delete running that no list has shown.
-		if batch = u.confirm(ctx, batch); len(batch) > 0 && u.tally(set.ID).deleting == 0 {
+		if batch = u.confirm(ctx, batch); len(batch) > 0 && u.tally(set.ID).deleting+u.tally(set.ID).missing == 0 {
 			u.deleteInstances(ctx, set, batch)
 		}
 	}
@@ -207,7 +232,7 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 		case spent:
 			finished = false
 			// A predecessor stays until the end, since a rollback would need it.
-			if set.ours = set.ours && n.live+n.deleting > 0; settled && n.live+n.deleting+set.unlisted == 0 && u.writable(ctx, set) {
+			if set.ours = set.ours && n.live+n.deleting > 0; settled && n == (tally{}) && set.unlisted == 0 && u.writable(ctx, set) && u.isEmpty(ctx, set) {
 				u.deleteSet(ctx, set, "it holds no machines and is no longer wanted")
 			}
 		case settled && !set.Provisioning.Settled() && u.memo.Operation != nil:
@@ -221,7 +246,26 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 		}
 	}
 	if u.goal == toDelete {
-		return finished && u.listsAreWhole(u.mem.setsAt)
+		return finished && u.nothingIsLeft(ctx)
 	}
-	return finished && current != nil && revision.Read(current.Tags).Model == u.target.Model && !u.tagsPending()
+	return finished && current != nil && revision.Read(current.Tags).Model == u.target.Model && !u.tagsPending() &&
+		!u.identitiesAreSpent(current) && u.noSetIsMissing("")
+}
+
+// isEmpty reports whether a set that seems to hold no instance may be deleted, which would take any that it did hold.
+func (u uniform) isEmpty(ctx context.Context, set *scaleSet) bool {
+	if u.goal == toPlan {
+		return true
+	}
+	again, err := u.backend.GetScaleSet(ctx, set.ID)
+	if err != nil && !errors.Is(err, cloud.NotFound) {
+		u.failed(ctx, reading, err)
+		return false
+	}
+	if capacityOf(set.ScaleSet) != 0 || capacityOf(again) != 0 {
+		set.readIn = 0
+		u.sayInconsistent(set)
+		return false
+	}
+	return true
 }

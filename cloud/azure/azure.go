@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -65,6 +66,7 @@ type Cloud struct {
 	pacer            *pacer
 	telemetry        *telemetry
 	carried          carried
+	serverClock      *serverClock
 }
 
 var _ interface {
@@ -75,6 +77,7 @@ var _ interface {
 	cloud.AgentPools
 	cloud.Catalog
 	cloud.Timekeeper
+	cloud.ServerClock
 } = (*Cloud)(nil)
 
 // The API versions are those of the SDK models that build the requests.
@@ -120,6 +123,8 @@ func New(subscriptionID string, cred azcore.TokenCredential, opts *Options) (*Cl
 	client.DisableRPRegistration = true
 	client.Logging.IncludeBody = false
 	client.Transport = newTransport(client.Transport)
+	server := &serverClock{}
+	client.PerRetryPolicies = append(slices.Clip(client.PerRetryPolicies), server)
 	sdk, err := arm.NewClient(moduleName, moduleVersion, markedCredential{cred}, &client)
 	if err != nil {
 		return nil, badField("Options.Client", "%v", err)
@@ -132,7 +137,7 @@ func New(subscriptionID string, cred azcore.TokenCredential, opts *Options) (*Cl
 		timeout:      cmp.Or(o.Timeout, defaultTimeout),
 		agentPoolAPI: cmp.Or(o.AgentPoolAPIVersion, aksAPI),
 	}
-	c.pacer = newPacer(c.now)
+	c.pacer, c.serverClock, server.now = newPacer(c.now), server, c.now
 	if c.endpoint, c.global, err = endpoints(sdk.Endpoint(), o.RegionalEndpoint); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ var _ interface {
 	cloud.AgentPools
 	cloud.Catalog
 	cloud.Timekeeper
+	cloud.ServerClock
 } = (*Cloud)(nil)
 
 type (
@@ -80,6 +81,9 @@ func (c *Cloud) Subscription() string { return c.world().Subscription() }
 
 // Now returns the virtual time.
 func (c *Cloud) Now() time.Time { return c.world().Now() }
+
+// ServerTime implements [cloud.ServerClock].
+func (c *Cloud) ServerTime() time.Time { return c.Now() }
 
 // Advance lets virtual time pass.
 func (c *Cloud) Advance(d time.Duration) { c.world().Advance(d) }

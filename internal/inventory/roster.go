@@ -1,6 +1,6 @@
-// Package inventory keeps what is known of a pool's machines between passes. Lists
-// lag behind writes, so it merges them with direct reads and with the pool's own
-// writes, and believes that a machine is gone only on good evidence.
+// Package inventory keeps what is known of a pool's machines between passes. Lists lag by any
+// amount and direct reads can miss what exists, so it merges both with the pool's own writes,
+// and believes that a machine is gone only on two witnesses.
 package inventory
 
 import (
@@ -13,56 +13,13 @@ import (
 	"github.com/azpool/azpool/cloud"
 )
 
-// Lag is the longest that a list is assumed to trail a write.
-const Lag = 45 * time.Second
-
-// Machine is a VM and what the pool remembers of it.
-type Machine struct {
-	cloud.VM
-	// Key is the ID's key.
-	Key        string
-	ProviderID string
-	FirstSeen  time.Time
-	// Fresh says that the VM was first seen while it was being created.
-	Fresh bool
-	// DeletingSince is when the pool deleted the VM or first saw it deleting.
-	DeletingSince time.Time
-	// ReadAt is the last read that covered the VM, and StatusAt the last with its power.
-	ReadAt, StatusAt time.Time
-	// Doubtful says that a write may or may not have happened, or that a list lacked
-	// the VM unexpectedly. A direct read settles it.
-	Doubtful bool
-
-	// directAt is the last write or direct read, which outranks a lagging list.
-	directAt time.Time
-	dropped  bool
-
-	Notes
-}
-
-// Notes are the pool's observations of a machine's Node. They last as long as the VM.
-type Notes struct {
-	// Ready and Since stand in for a Node that is gone or gives no time.
-	Ready, EverReady bool
-	Since            time.Time
-	// Untouched says that the machine is known to have served with no delete of the pool's
-	// under way, not even an earlier Manager's.
-	Untouched bool
-	// Counted says that the machine's failure has been learned from.
-	Counted bool
-	// CheckedSince is since when a canary has passed the caller's check.
-	CheckedSince time.Time
-
-	// DrainResumed is the first step of the unbroken run that DrainStepped ends.
-	DrainStarted, DrainResumed, DrainStepped time.Time
-	Drain                                    cloud.DrainProgress
-}
-
-// Deleting reports whether the VM is on its way out.
-func (m *Machine) Deleting() bool { return !m.DeletingSince.IsZero() }
-
-// Born is when the VM was created or, failing that, first seen.
-func (m *Machine) Born() time.Time { return cmp.Or(m.Created, m.FirstSeen) }
+const (
+	// Lag is how long a list usually takes to show a write. It times reads, and no promise rests on it.
+	Lag = 45 * time.Second
+	// LongAgo is the age from which a list that lacks a resource counts as a witness, though it
+	// shows nothing newer. The worst lag that users report is an hour.
+	LongAgo = 24 * time.Hour
+)
 
 // Roster is the machines of one pool. It is not safe for concurrent use.
 type Roster struct {
@@ -71,10 +28,16 @@ type Roster struct {
 	// spelled finds a machine by an ID as it was last asked for, which saves folding its case.
 	spelled map[cloud.ID]*Machine
 	// buried holds the UIDs of VMs that a lagging list may still show.
-	buried   map[string]time.Time
+	buried map[string]time.Time
+	// horizons holds, for each scope, the time that its last list was known to be as new as.
+	horizons map[string]time.Time
 	departed []*Machine
-	arrivals int
+
+	arrivals, changes int
 }
+
+// Changes counts the machines that the roster has ever taken in, missed or let go.
+func (r *Roster) Changes() int { return r.changes }
 
 // Arrivals counts the machines that the roster has ever taken in.
 func (r *Roster) Arrivals() int { return r.arrivals }
@@ -111,55 +74,106 @@ func (r *Roster) TakeDeparted() []*Machine {
 	return departed
 }
 
-// Listed merges a list, taken at that time, of the machines for which covers is true.
-func (r *Roster) Listed(vms []cloud.VM, at time.Time, covers func(*Machine) bool) {
-	maps.DeleteFunc(r.buried, func(_ string, since time.Time) bool { return at.Sub(since) > 10*Lag })
-	listed := make(map[string]bool, len(vms))
-	for _, vm := range vms {
-		if _, buried := r.buried[vm.UID]; buried {
-			continue
+// List is one list of a pool's VMs.
+type List struct {
+	// Set is the Uniform set whose instances these are, or empty for single VMs.
+	Set cloud.ID
+	VMs []cloud.VM
+	At  time.Time
+	// Newest is the birth of the newest VM in the reply, the pool's or not.
+	Newest time.Time
+}
+
+// scopeOf is the key of the lists that cover a VM.
+func scopeOf(key string) string {
+	set, _, _ := strings.Cut(key, "/virtualmachines/")
+	if !strings.Contains(set, "/virtualmachinescalesets/") {
+		return ""
+	}
+	return set
+}
+
+// Listed merges a list. One that shows a VM is newer than that VM, and so than all older ones:
+// only of those does its silence say anything.
+func (r *Roster) Listed(list List) {
+	maps.DeleteFunc(r.buried, func(_ string, since time.Time) bool { return list.At.Sub(since) > LongAgo })
+	listed, horizon := make(map[string]bool, len(list.VMs)), list.At.Add(-LongAgo)
+	if list.Newest.After(horizon) {
+		horizon = list.Newest
+	}
+	for _, vm := range list.VMs {
+		if vm.Created.After(horizon) {
+			horizon = vm.Created
 		}
-		key := vm.ID.Key()
-		listed[key] = true
-		if known := r.machines[key]; known == nil || !known.outranks(vm, at) {
-			r.update(key, vm, at)
-		} else if at.After(known.ReadAt) {
-			known.ReadAt = at
+		if _, buried := r.buried[vm.UID]; !buried {
+			key := vm.ID.Key()
+			listed[key] = r.takeListed(key, vm, list.At)
 		}
 	}
+
+	scope := list.Set.Key()
+	if r.horizons == nil {
+		r.horizons = map[string]time.Time{}
+	}
+	r.horizons[scope] = horizon
 	for _, m := range r.All() {
+		if listed[m.Key] {
+			m.Unlisted = false
+			continue
+		}
+		if scopeOf(m.Key) != scope || list.At.Before(m.directAt) {
+			continue
+		}
+		m.Unlisted, m.Refuted = true, m.Refuted || m.olderThan(horizon)
 		switch {
-		case listed[m.Key] || !covers(m) || at.Before(m.directAt):
-		case m.Deleting() && at.Sub(m.FirstSeen) > Lag:
-			r.Gone(m.ID, at)
-		case m.Deleting() || at.Sub(m.FirstSeen) > Lag || m.UID != "":
+		case m.Deleting() && m.Refuted:
+			r.Gone(m.ID, list.At)
+		case !m.Missing && !m.Deleting() && (m.UID != "" || list.At.Sub(m.FirstSeen) > Lag):
 			m.Doubtful = true
 		}
 	}
 }
 
-// outranks reports whether what is known is newer than a list's entry.
-func (m *Machine) outranks(listed cloud.VM, at time.Time) bool {
+func (m *Machine) olderThan(t time.Time) bool { return !m.existedBy.IsZero() && !m.existedBy.After(t) }
+
+// takeListed merges one entry of a list, and reports whether it is of the VM that has the name now.
+func (r *Roster) takeListed(key string, vm cloud.VM, at time.Time) bool {
+	m := r.machines[key]
 	switch {
-	case at.Before(m.ReadAt):
+	case m == nil:
+	case m.isAnother(vm):
+		if vm.Created.Before(m.Created) {
+			return false
+		}
+	case at.Before(m.ReadAt) || m.Missing:
 		return true
-	case m.UID != listed.UID && m.UID != "" && listed.UID != "":
-		return listed.Created.Before(m.Created)
-	case listed.Provisioning == cloud.Creating && m.Provisioning.Settled():
+	case vm.Provisioning == cloud.Creating && m.Provisioning.Settled():
+		m.ReadAt = at
+		return true
+	case m.UID == "" && !r.isNewest(key, vm), m.contradicts(vm):
+		// A delete that was just accepted is not expected in a list yet.
+		m.Doubtful = m.Doubtful || !m.Deleting() || at.Sub(m.directAt) > Lag
 		return true
 	}
-	return m.Deleting() && listed.Provisioning != cloud.Deleting && (at.Sub(m.directAt) < Lag || at.Sub(m.DeletingSince) < Lag)
+	r.incarnation(key, vm, at).merge(vm, at)
+	return true
 }
 
-// Read records a direct read.
-func (r *Roster) Read(vm cloud.VM, now time.Time) {
-	m := r.update(vm.ID.Key(), vm, now)
-	m.VM, m.directAt, m.StatusAt = vm, now, now
+// isNewest reports whether a listed VM can be the one that the pool has just made. An earlier VM
+// of that name carries other tags.
+func (r *Roster) isNewest(key string, vm cloud.VM) bool {
+	for name, value := range r.machines[key].Tags {
+		if vm.Tags[name] != value {
+			return false
+		}
+	}
+	return true
 }
 
-func (r *Roster) update(key string, vm cloud.VM, at time.Time) *Machine {
+// incarnation returns the record of this very VM, which it starts if need be.
+func (r *Roster) incarnation(key string, vm cloud.VM, at time.Time) *Machine {
 	m := r.machines[key]
-	if m != nil && m.UID != "" && vm.UID != "" && m.UID != vm.UID {
+	if m != nil && m.isAnother(vm) {
 		r.Gone(m.ID, at)
 		m = nil
 	}
@@ -170,34 +184,63 @@ func (r *Roster) update(key string, vm cloud.VM, at time.Time) *Machine {
 		m = &Machine{Key: key, FirstSeen: at, Fresh: vm.Provisioning == cloud.Creating}
 		r.machines[key], r.sorted = m, nil
 		r.arrivals++
-	}
-
-	switch {
-	case vm.Power != "":
-		m.StatusAt = at
-	case vm.Provisioning == m.Provisioning:
-		vm.Power, vm.AgentReady = m.Power, m.AgentReady
-		vm.FailureCode, vm.FailureMessage = cmp.Or(vm.FailureCode, m.FailureCode), cmp.Or(vm.FailureMessage, m.FailureMessage)
-	default:
-		m.StatusAt = time.Time{}
-	}
-	if m.ID != vm.ID {
-		m.ProviderID = vm.ID.ProviderID()
-	}
-	m.VM, m.ReadAt, m.Doubtful = vm, at, false
-	if vm.Provisioning != cloud.Deleting {
-		m.DeletingSince = time.Time{}
-	} else if !m.Deleting() {
-		m.DeletingSince = at
+		r.changes++
 	}
 	return m
 }
 
-// Started records a create that was accepted or, if unsure, may have been.
-func (r *Roster) Started(vm cloud.VM, now time.Time, unsure bool) {
+// Read records a direct read.
+func (r *Roster) Read(vm cloud.VM, now time.Time) {
+	m := r.incarnation(vm.ID.Key(), vm, now)
+	m.merge(vm, now)
+	m.Confirmed, m.directAt, m.StatusAt, m.ProbedAt = true, now, now, now
+}
+
+// Missed records a direct read that did not find a VM.
+func (r *Roster) Missed(m *Machine, now time.Time) {
+	if m.tentative {
+		// If the create did happen, the next one of that name collides with it.
+		r.Disown(m)
+		return
+	}
+	if !m.Missing {
+		r.changes++
+	}
+	m.Missing, m.Doubtful, m.ReadAt = true, false, now
+}
+
+// Suspect records a VM that no read has shown, and that something else speaks for, such as a
+// Node that was made at existedBy.
+func (r *Roster) Suspect(id cloud.ID, existedBy, now time.Time) *Machine {
+	vm := cloud.VM{ID: id, Name: id.Name()}
+	if id.Is(cloud.TypeInstance) {
+		vm.Name = id.Parent().Name() + "_" + id.Name()
+	}
+	m := r.incarnation(id.Key(), vm, now)
+	m.merge(vm, now)
+	m.existedBy, m.Doubtful, m.Missing, m.Unlisted = existedBy, true, true, true
+	m.Refuted = m.olderThan(r.horizons[scopeOf(m.Key)])
+	return m
+}
+
+// Outcome is what came of a request to create a VM.
+type Outcome int
+
+// The outcomes.
+const (
+	Accepted Outcome = iota
+	// Unanswered may or may not have happened.
+	Unanswered
+	// Collided found the name taken, by the pool or by someone else.
+	Collided
+)
+
+// Started records a create.
+func (r *Roster) Started(vm cloud.VM, now time.Time, outcome Outcome) {
 	vm.Provisioning = cloud.Creating
-	m := r.update(vm.ID.Key(), vm, now)
-	m.directAt, m.Doubtful = now, unsure
+	m := r.incarnation(vm.ID.Key(), vm, now)
+	m.merge(vm, now)
+	m.directAt, m.Doubtful, m.tentative = now, outcome != Accepted, outcome == Unanswered
 }
 
 // Deleted records a delete that was accepted or, if unsure, may have been.
@@ -205,13 +248,14 @@ func (r *Roster) Deleted(m *Machine, now time.Time, unsure bool) {
 	m.DeletingSince, m.directAt, m.ReadAt, m.Doubtful = now, now, now, unsure
 }
 
-// Disown drops a VM that exists but is no longer the pool's.
+// Disown drops a VM that is not the pool's.
 func (r *Roster) Disown(m *Machine) {
 	delete(r.machines, m.Key)
 	r.sorted, m.dropped = nil, true
+	r.changes++
 }
 
-// Gone records that a VM does not exist.
+// Gone records that a VM is known not to exist.
 func (r *Roster) Gone(id cloud.ID, now time.Time) {
 	m := r.Find(id)
 	if m == nil {

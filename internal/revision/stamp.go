@@ -69,7 +69,8 @@ func Of(shape Shape) Stamp {
 
 // Read returns the stamp that tags record. What they lack is empty.
 func Read(tags cloud.Tags) Stamp {
-	fixed, model, _ := strings.Cut(tags.Get(TagModel), ".")
+	hashes, _, _ := strings.Cut(tags.Get(TagModel), noteFields)
+	fixed, model, _ := strings.Cut(hashes, ".")
 	return Stamp{Revision: tags.Get(TagRevision), Fixed: fixed, Model: model, Fields: tags.Get(TagFields)}
 }
 

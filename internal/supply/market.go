@@ -74,6 +74,13 @@ func New(source cloud.Catalog, now func() time.Time) *Market {
 	return m
 }
 
+// Scratch returns a Market that starts with this one's bans, and whose changes reach no other.
+func (m *Market) Scratch() *Market {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return &Market{catalog: m.catalog, sizes: m.sizes, now: m.now, bans: maps.Clone(m.bans)}
+}
+
 // Check returns what a template asks for and its size lacks in that region.
 func (m *Market) Check(ctx context.Context, location string, t cloud.Template, zones []string) []error {
 	size, err := m.size(ctx, location, t.Size)

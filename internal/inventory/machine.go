@@ -1,0 +1,141 @@
+package inventory
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// Machine is a VM and what the pool remembers of it.
+type Machine struct {
+	cloud.VM
+	// Key is the ID's key.
+	Key        string
+	ProviderID string
+	FirstSeen  time.Time
+	// Fresh says that the VM was first seen while it was being created.
+	Fresh bool
+	// DeletingSince is when the pool deleted the VM or first saw it deleting, and Deletion the
+	// pool's own delete of a single VM.
+	DeletingSince time.Time
+	Deletion      cloud.Operation
+	// ReadAt is the last read that covered the VM, StatusAt the last with its power, and
+	// ProbedAt the last direct one that found it.
+	ReadAt, StatusAt, ProbedAt time.Time
+
+	// Confirmed says that a direct read has shown the VM as it stands here. A list may show
+	// it as it was long ago.
+	Confirmed bool
+	// Doubtful asks for a direct read: a write went unanswered, or another source disagrees.
+	Doubtful bool
+	// Missing says that the last direct read, if any, did not find the VM, and Unlisted that
+	// the last list did not.
+	Missing, Unlisted bool
+	// Refuted says that something besides a direct read shows the VM to be gone: a list that
+	// is newer than the VM, or its set's capacity.
+	Refuted bool
+
+	// existedBy is a time, on any clock but ours, by which the VM had been made.
+	existedBy time.Time
+	// tentative says that all that speaks for the VM is a create that went unanswered.
+	tentative bool
+	// directAt is the last write or direct read.
+	directAt time.Time
+	dropped  bool
+
+	Notes
+}
+
+// Notes are the pool's observations of a machine's Node. They last as long as the VM, and
+// their times are on this process's clock.
+type Notes struct {
+	// Since is when Ready last changed.
+	Ready, EverReady bool
+	Since            time.Time
+	// NodeSince is the Node's own word for Since, and NodeUID the hardware that it last reported.
+	NodeSince time.Time
+	NodeUID   string
+	// Started is when the machine's time to become Ready began.
+	Started time.Time
+	// Untouched says that the machine is known to have served with no delete of the pool's
+	// under way, not even an earlier Manager's.
+	Untouched bool
+	// Counted says that the machine's failure has been learned from.
+	Counted bool
+	// CheckedSince is since when a canary has passed the caller's check.
+	CheckedSince time.Time
+
+	// DrainResumed is the first step of the unbroken run that DrainStepped ends.
+	DrainStarted, DrainResumed, DrainStepped time.Time
+	// DrainMark is the time in the Node's mark, by the clock of whoever set it.
+	DrainMark time.Time
+	Drain     cloud.DrainProgress
+}
+
+// Deleting reports whether the VM is on its way out.
+func (m *Machine) Deleting() bool { return !m.DeletingSince.IsZero() }
+
+// Born is when the VM was created or, failing that, first seen.
+func (m *Machine) Born() time.Time { return cmp.Or(m.Created, m.FirstSeen) }
+
+// IsGone is the one rule by which a VM is given up: a direct read misses it, and either another
+// witness agrees or the reads have long said so. A Ready Node outranks them all, unless the VM
+// was being deleted: a Node stays Ready for a while after its VM.
+func (m *Machine) IsGone(run Absence, nodeReady bool) bool {
+	return m.Missing && !m.Doubtful && (m.Refuted || run.Lasting()) && (!nodeReady || m.Deleting())
+}
+
+// isAnother reports whether a read shows another VM of the same name.
+func (m *Machine) isAnother(vm cloud.VM) bool {
+	if m.UID != "" && vm.UID != "" {
+		return m.UID != vm.UID
+	}
+	return !m.Created.IsZero() && !vm.Created.IsZero() && !m.Created.Equal(vm.Created)
+}
+
+// contradicts reports whether a list shows the VM otherwise than a direct read or a write left
+// it. Either may be the older, so only another direct read can tell.
+func (m *Machine) contradicts(listed cloud.VM) bool {
+	switch {
+	case m.directAt.IsZero():
+		return false
+	case m.Deleting() || listed.Provisioning == cloud.Deleting:
+		return m.Deleting() != (listed.Provisioning == cloud.Deleting)
+	case m.UID != "" && !m.ID.Is(cloud.TypeInstance) && !maps.Equal(m.Tags, listed.Tags):
+		return true
+	}
+	return m.Provisioning.Settled() && m.differs(listed)
+}
+
+func (m *Machine) differs(vm cloud.VM) bool {
+	return vm.Provisioning != m.Provisioning || vm.Power != "" && (vm.Power != m.Power || vm.AgentReady != m.AgentReady)
+}
+
+// merge takes in a read. What the read left out is unknown, so it stays as it was.
+func (m *Machine) merge(vm cloud.VM, at time.Time) {
+	vm.UID, vm.Zone, vm.Provisioning = cmp.Or(vm.UID, m.UID), cmp.Or(vm.Zone, m.Zone), cmp.Or(vm.Provisioning, m.Provisioning)
+	vm.Name, vm.Size, vm.Image = cmp.Or(vm.Name, m.Name), cmp.Or(vm.Size, m.Size), cmp.Or(vm.Image, m.Image)
+	vm.Created, vm.ComputerName = cmp.Or(vm.Created, m.Created), cmp.Or(vm.ComputerName, m.ComputerName)
+	m.Confirmed = m.Confirmed && !m.differs(vm)
+	switch {
+	case vm.Power != "":
+		m.StatusAt = at
+	case vm.Provisioning == m.Provisioning:
+		vm.Power, vm.AgentReady = m.Power, m.AgentReady
+		vm.FailureCode, vm.FailureMessage = cmp.Or(vm.FailureCode, m.FailureCode), cmp.Or(vm.FailureMessage, m.FailureMessage)
+	default:
+		m.StatusAt = time.Time{}
+	}
+	if m.ID != vm.ID {
+		m.ProviderID = vm.ID.ProviderID()
+	}
+	m.VM, m.ReadAt, m.existedBy = vm, at, cmp.Or(vm.Created, m.existedBy)
+	m.Doubtful, m.Missing, m.Refuted, m.tentative = false, false, false, false
+	if vm.Provisioning != cloud.Deleting {
+		m.DeletingSince, m.Deletion = time.Time{}, ""
+	} else if !m.Deleting() {
+		m.DeletingSince = at
+	}
+}
