@@ -57,6 +57,8 @@ type AttachedDisk struct {
 	LUN int32
 	// MadeWithVM is false for an existing disk that someone attached.
 	MadeWithVM bool
+	// FromImage says that it is a copy of a data disk of the VM's image.
+	FromImage bool
 	// DeletedWithVM is true if the disk's delete option is Delete.
 	DeletedWithVM bool
 }

@@ -117,6 +117,8 @@ func completeVM(doc object, vm *world.VM) {
 		disk.fill(object{"lun": number(attached.LUN), "createOption": "Attach"})
 		if !attached.MadeWithVM {
 			disk["createOption"] = "Attach"
+		} else if attached.FromImage {
+			disk["createOption"] = "FromImage"
 		}
 		disk["deleteOption"] = "Detach"
 		if attached.DeletedWithVM {

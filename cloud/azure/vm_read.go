@@ -127,9 +127,10 @@ func (w wireVM) read() (cloud.VM, error) {
 		vm.OSDiskID = disk.ManagedDisk.ID
 	}
 	for _, disk := range present(p.StorageProfile.DataDisks...) {
+		fromImage := strings.EqualFold(disk.CreateOption, "FromImage")
 		vm.DataDisks = append(vm.DataDisks, cloud.AttachedDisk{
-			ID: disk.ManagedDisk.ID, LUN: disk.LUN,
-			MadeWithVM:    strings.EqualFold(disk.CreateOption, "Empty") || strings.EqualFold(disk.CreateOption, "FromImage"),
+			ID: disk.ManagedDisk.ID, LUN: disk.LUN, FromImage: fromImage,
+			MadeWithVM:    fromImage || strings.EqualFold(disk.CreateOption, "Empty"),
 			DeletedWithVM: strings.EqualFold(disk.DeleteOption, "Delete"),
 		})
 	}

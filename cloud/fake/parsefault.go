@@ -30,6 +30,7 @@ var faultParsers = map[string]faultParser{
 	"zone-full":         taking(parseName[string], ZoneFull),
 	"size-full":         taking(parseName[string], SizeFull),
 	"bad-image":         taking(parseName[cloud.Image], BadImage),
+	"image-disks":       parseImageDisks,
 	"slow-delete":       taking(parseDuration, SlowDelete),
 	"outage":            taking(parseDuration, Outage),
 	"nodes-unreachable": taking(parseDuration, NodesUnreachable),
@@ -40,6 +41,7 @@ var faultParsers = map[string]faultParser{
 //	throttle, error, lost-reply, stale-list                a probability
 //	quota, room, stuck-drain, evict                        a count
 //	zone-full, size-full, bad-image                        a zone, a size, an image
+//	image-disks                                            an image, then @LUN for each disk
 //	slow-delete, outage, nodes-unreachable                 a duration, such as 20m
 //	upper-case, policy-tags, spot-full, expired-operation  nothing
 func ParseFault(text string) (Fault, error) {

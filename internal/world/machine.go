@@ -94,7 +94,7 @@ func (c *Call) checkNewVM(write VMWrite, t *cloud.Template) *Error {
 	if c.w.seeding {
 		return nil
 	}
-	if err := cmp.Or(checkNew(write.ID, 64, write.Location), checkTemplate(t), checkHostName("computerName", write.ComputerName, byOS(t.OS, 64, 15))); err != nil {
+	if err := cmp.Or(checkNew(write.ID, 64, write.Location), checkTemplate(t), checkHostName("computerName", write.ComputerName, byOS(t.OS, 64, 15)), c.w.checkImageDisks(write)); err != nil {
 		return err
 	}
 	names := []string{write.OSDiskName}
@@ -189,6 +189,11 @@ func (w *World) makeDisks(v *vm, write VMWrite) {
 		keep := write.KeepDataDisks[disk.LUN]
 		id := add(write.DataDiskNames[disk.LUN], fmt.Sprintf("_disk%d_", i+2), disk.SizeGB, disk.Type, keep)
 		v.shown.DataDisks = append(v.shown.DataDisks, cloud.AttachedDisk{ID: id, LUN: disk.LUN, MadeWithVM: true, DeletedWithVM: !keep})
+	}
+	for i, lun := range w.unlistedImageLUNs(write) {
+		w.strikes(imageDisk, string(t.Image))
+		id := add("", imageDiskInfix(t.Image, lun, i+2), 32, "", true)
+		v.shown.DataDisks = append(v.shown.DataDisks, cloud.AttachedDisk{ID: id, LUN: lun, MadeWithVM: true, FromImage: true})
 	}
 }
 
