@@ -75,6 +75,7 @@ func checkPatch(f *Faults, field string, text json.RawMessage, guarded []string)
 		for _, path := range guarded {
 			f.AddIf(touches(patch, strings.Split(path, ".")), field, "must not set or remove %s, which azpool controls", path)
 		}
+		checkDeleteOptions(f, field, "", patch)
 	}
 }
 
