@@ -2,23 +2,17 @@ package vmo
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
-	"github.com/azpool/azpool/internal/names"
 	"github.com/azpool/azpool/internal/provision"
 )
-
-// maxStem leaves room for a hash in a set's name of 64 characters.
-const maxStem = 55
 
 // Name derives the name of a pool's VMO, at most 64 characters long. It covers
 // all that Azure cannot change on a set, so a repeated create collides and a
 // successor does not. Zero fault domains mean one.
 func Name(owner, pool string, faultDomains int, zones []string) string {
-	identity := append([]string{owner, pool, strconv.Itoa(max(faultDomains, 1))}, sorted(zones)...)
-	return names.Fit("vmo-"+pool, "", maxStem) + "-" + names.Hash(8, identity...)
+	return provision.VMOName(cloud.PoolRef{Owner: owner, Pool: pool}, faultDomains, zones)
 }
 
 // Shape is all that one VMO is made from.
