@@ -33,10 +33,11 @@ func (m *Manager) Create(ctx context.Context, spec Spec, status Status) (Result,
 	case running && replacing:
 		return p.wait(progress.RetryAfter, "the VM that failed is being deleted")
 	case running:
+		p.claimEarly(ctx)
 		return p.wait(progress.RetryAfter, vmIsBeingMade)
 	case progress.Done && replacing:
 		progress.Failure = nil // It is not the create's. Reading the VM tells what is left to do.
-	case progress.Done && progress.Failure == nil:
+	case progress.Done && progress.Failure == nil && p.disksClaimed(ctx):
 		if p.status.State == StateCreating {
 			p.status.State = StateUnknown
 		}
@@ -52,7 +53,10 @@ func (m *Manager) Create(ctx context.Context, spec Spec, status Status) (Result,
 		return p.fail(progress.Failure)
 	case errors.Is(err, cloud.NotFound):
 		return p.start(ctx)
-	case err != nil:
+	case err == nil:
+		err = p.claimDisks(ctx, vm)
+	}
+	if err != nil {
 		if progress.Failure != nil { // Keep the evidence that the VM never provisioned.
 			p.status.Progress.Operation = status.Progress.Operation
 		}
@@ -88,7 +92,7 @@ func (p *pass) start(ctx context.Context) (Result, error) {
 	}
 	progress.Operation, progress.Deleting, progress.Sent = op, false, true
 	progress.Stamp = request.Now.UTC().Truncate(time.Second)
-	p.status.ProviderID = p.own.VM.ProviderID()
+	p.status.ProviderID, p.status.DisksClaimed = p.own.VM.ProviderID(), false
 	p.status.State, p.status.Created = StateCreating, Condition{Reason: ReasonCreating}
 	p.status.Labels = LabelsOf(cloud.VM{Location: p.spec.Location, Zone: p.spec.Zone, Size: p.spec.Template.Size, Spot: p.spec.Template.Spot != nil})
 	return p.wait(pollDelay, vmIsBeingMade)
@@ -100,7 +104,10 @@ func (p *pass) followIfPresent(ctx context.Context, cause error) (Result, error)
 	switch {
 	case errors.Is(err, cloud.NotFound):
 		return p.fail(cause)
-	case err != nil:
+	case err == nil:
+		err = p.claimDisks(ctx, vm)
+	}
+	if err != nil {
 		return p.fail(err)
 	}
 	return p.follow(ctx, vm, nil)

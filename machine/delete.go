@@ -57,7 +57,7 @@ func (p *pass) deleteVM(ctx context.Context, vm cloud.VM) error {
 			}
 		}
 	}
-	if err := p.claimDisks(ctx, vm); err != nil {
+	if err := p.settleDisks(ctx, vm); err != nil {
 		return err
 	}
 	op, err := p.backend.DeleteVM(ctx, p.own.VM)
@@ -65,52 +65,6 @@ func (p *pass) deleteVM(ctx context.Context, vm cloud.VM) error {
 		p.status.State, p.status.Progress.Operation, p.status.Progress.Deleting = StateDeleting, op, true
 	}
 	return err
-}
-
-// claimDisks tags the VM's own disks if they did not inherit its tags. They can
-// outlive it, and after a crash only a tag would show that they are ours.
-func (p *pass) claimDisks(ctx context.Context, vm cloud.VM) error {
-	made := []cloud.ID{vm.OSDiskID}
-	for _, disk := range vm.DataDisks {
-		if disk.MadeWithVM {
-			made = append(made, disk.ID)
-		}
-	}
-	ids, err := p.maybeUntagged(ctx, vm, made)
-	request := p.request()
-	for i := 0; i < len(ids) && !worthRepeating(err); i++ {
-		var disk cloud.Part
-		disk, err = p.backend.GetPart(ctx, ids[i])
-		if err == nil && provision.Unowned(disk.Tags) && p.derives(disk) && (slices.ContainsFunc(made, disk.ID.Equal) || p.owns(request, disk)) {
-			tags := disk.Tags.With(p.spec.Pool.Tags()).With(cloud.Tags{provision.TagMachine: p.spec.Name})
-			_, err = p.backend.TagPart(ctx, disk, tags)
-		}
-	}
-	if worthRepeating(err) {
-		return err
-	}
-	return nil // A disk that refuses the tag must not keep its VM from being deleted.
-}
-
-func worthRepeating(err error) bool {
-	return errors.Is(err, cloud.Throttled) || errors.Is(err, cloud.UnknownOutcome)
-}
-
-// maybeUntagged leaves out the disks that a shared list shows as tagged. A VM that
-// did not provision may have disks that it does not name.
-func (p *pass) maybeUntagged(ctx context.Context, vm cloud.VM, made []cloud.ID) ([]cloud.ID, error) {
-	ids := slices.Clone(made)
-	if vm.Provisioning != cloud.Succeeded {
-		for _, id := range p.own.Disks {
-			if !slices.ContainsFunc(ids, id.Equal) {
-				ids = append(ids, id)
-			}
-		}
-	}
-	listed, err := p.lists.since(ctx, vm.Created, p.spec.ResourceGroup, cloud.TypeDisk)
-	return slices.DeleteFunc(ids, func(id cloud.ID) bool {
-		return id == "" || slices.ContainsFunc(listed, func(disk cloud.Part) bool { return disk.ID.Equal(id) && !provision.Unowned(disk.Tags) })
-	}), err
 }
 
 // deleteParts removes what outlived the VM. cascaded says that Azure reported the
@@ -123,19 +77,26 @@ func (p *pass) deleteParts(ctx context.Context, cascaded bool) (Result, error) {
 	request := p.request()
 	var waits []string
 	var errs []error
+	var left []cloud.ID
 	delay := provision.ReservedDelay
 	note := func(id cloud.ID, outcome provision.Outcome, err error) {
 		if err != nil {
 			errs = append(errs, err)
-		} else if outcome != provision.Gone && outcome != provision.Foreign {
+		} else if outcome != provision.Gone && outcome != provision.Foreign && outcome != provision.Untagged {
 			waits = append(waits, id.Name()+" is "+string(outcome))
 			delay = min(delay, outcome.Delay())
 		}
 	}
 	for _, id := range ids {
-		outcome, err := provision.RemovePart(ctx, p.backend, id, func(part cloud.Part) bool { return p.owns(request, part) })
+		if id.Equal(p.own.NIC) && len(errs) > 0 { // It may be all that shows whose a disk is.
+			break
+		}
+		outcome, err := request.Remove(ctx, p.backend, id)
 		if errors.Is(err, cloud.Throttled) {
 			return p.fail(err)
+		}
+		if outcome == provision.Foreign || outcome == provision.Untagged {
+			left = append(left, id)
 		}
 		note(id, outcome, err)
 	}
@@ -150,13 +111,7 @@ func (p *pass) deleteParts(ctx context.Context, cascaded bool) (Result, error) {
 	case len(waits) > 0:
 		return p.wait(delay, strings.Join(waits, "; "))
 	}
-	return Result{Done: true}, nil
-}
-
-// owns leaves out a part of ours that someone has put to another use.
-func (p *pass) owns(request provision.Request, part cloud.Part) bool {
-	elsewhere := func(user cloud.ID) bool { return !user.Equal(p.own.VM) && !user.Parent().Equal(p.own.NIC) }
-	return request.Owns(part) && !slices.ContainsFunc(part.UsedBy, elsewhere)
+	return Result{Done: true, Left: left}, nil
 }
 
 // remainingParts lists the parts that need a fresh read. After a cascade, absence
@@ -168,16 +123,17 @@ func (p *pass) remainingParts(ctx context.Context, cascaded bool) ([]cloud.ID, e
 		ids, kinds = nil, []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk}
 	}
 	for _, kind := range kinds {
-		parts, err := p.lists.since(ctx, p.status.Progress.Since, p.spec.ResourceGroup, kind)
+		list, err := p.lists.since(ctx, p.status.Progress.Since, p.spec.ResourceGroup, kind)
 		if err != nil && !errors.Is(err, cloud.NotFound) {
 			return nil, err
 		}
-		for _, part := range parts {
+		for _, part := range list.parts {
 			if p.derives(part) && !slices.ContainsFunc(ids, part.ID.Equal) {
 				ids = append(ids, part.ID)
 			}
 		}
 	}
+	slices.SortStableFunc(ids, func(a, b cloud.ID) int { return deletionRank(a) - deletionRank(b) })
 	return ids, nil
 }
 

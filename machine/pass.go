@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -36,14 +35,10 @@ func (m *Manager) begin(action Action, spec Spec, status Status) *pass {
 }
 
 func (p *pass) request() provision.Request {
-	since := p.status.Progress.VMCreated
 	return provision.Request{
 		Name: p.spec.Name, Group: p.spec.ResourceGroup, Location: p.spec.Location, Zone: p.spec.Zone,
 		ComputerName: p.spec.Names().Host, Pool: p.spec.Pool, ScaleSetID: p.spec.ScaleSetID, Template: p.spec.Template,
-		Now: p.now(), AwaitsIP: p.status.Progress.AwaitingPart,
-		OwnsUntagged: func(disk cloud.Part) bool {
-			return !since.IsZero() && !disk.Created.Before(since) && slices.ContainsFunc(p.own.Disks, disk.ID.Equal)
-		},
+		Now: p.now(), AwaitsIP: p.status.Progress.AwaitingPart, VMCreated: p.status.Progress.VMCreated,
 	}
 }
 
@@ -79,7 +74,7 @@ func (p *pass) readVM(ctx context.Context) (cloud.VM, error) {
 	}
 	p.status.observe(vm)
 	p.status.ProviderID = p.own.VM.ProviderID()
-	if p.status.Progress.VMCreated.IsZero() {
+	if !vm.Created.IsZero() {
 		p.status.Progress.VMCreated = vm.Created
 	}
 	return vm, nil

@@ -23,6 +23,10 @@ type Status struct {
 	BackendPoolIDs    []cloud.ID `json:"backendPoolIDs,omitempty"`
 	AvailabilitySetID cloud.ID   `json:"availabilitySetID,omitempty"`
 
+	// DisksClaimed says that the VM's disks carry its owner tags, so that they can be
+	// told once it is gone.
+	DisksClaimed bool `json:"disksClaimed,omitempty"`
+
 	// Warning tells of a difference from the spec that cannot be mended in place.
 	Warning string `json:"warning,omitempty"`
 	// Progress is the Manager's own.
@@ -63,7 +67,7 @@ type Progress struct {
 	AwaitingPart bool `json:"awaitingPart,omitempty"`
 	// Failures counts the action's failures, for the back-off.
 	Failures int `json:"failures,omitempty"`
-	// VMCreated is when Azure made the VM. No older disk was made with it.
+	// VMCreated is when Azure made the VM, and so its disks.
 	VMCreated time.Time `json:"vmCreated,omitzero"`
 }
 
@@ -87,6 +91,9 @@ type Result struct {
 	Waiting string
 	// Stalled says that the action has outlasted Options.Timeout. It still goes on.
 	Stalled bool
+	// Left lists what a finished Delete found under the machine's names and left,
+	// because it is not known to be ours or someone has put it to another use.
+	Left []cloud.ID
 }
 
 // IsTerminal reports whether an error will recur until the spec changes. Every

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,11 +13,18 @@ import (
 	"github.com/azpool/azpool/internal/template"
 )
 
-// maxSweepRemovals bounds the work of one sweep.
-const maxSweepRemovals = 50
+const (
+	// maxSweepRemovals bounds the work of one sweep.
+	maxSweepRemovals = 50
+	// defaultMinAge outlasts a create, even by a clock that is some minutes off.
+	defaultMinAge = time.Hour
+)
 
-// sweptKinds are in an order in which they can be deleted.
-var sweptKinds = []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk, cloud.TypeAvailabilitySet, cloud.TypeScaleSet}
+// sweptKinds are in an order in which they can be deleted. A disk goes before the NIC
+// that may be all that shows whose it is.
+var sweptKinds = []cloud.ResourceType{cloud.TypeDisk, cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeAvailabilitySet, cloud.TypeScaleSet}
+
+func deletionRank(id cloud.ID) int { return slices.IndexFunc(sweptKinds, id.Is) }
 
 // SweepOptions say what a sweep may take.
 type SweepOptions struct {
@@ -28,15 +36,17 @@ type SweepOptions struct {
 	// public IPs, disks, availability sets and scale sets (VMOs only).
 	Kinds []cloud.ResourceType
 	// MinAge spares what is younger, such as the NIC of a machine that is being
-	// made. Zero spares nothing.
+	// made. The default is 1h.
 	MinAge time.Duration
+	// AnyAge spares nothing for its age, in place of MinAge. Use it only while no
+	// machine is being made, or if Keep covers those that are.
+	AnyAge bool
 	// DryRun writes nothing.
 	DryRun bool
 	// Keep spares a resource, such as the VMO of a pool that is scaled to zero.
 	Keep func(cloud.ID) bool
-	// OwnsVMName says whether a VM of that name is or was the owner's. A disk may
-	// not inherit its VM's tags; with this, one that has no owner tag is known by
-	// its derived name.
+	// OwnsVMName says whether a VM of that name is or was the owner's. An untagged disk
+	// that is named after one shows in [SweepResult.Left]. A name alone deletes nothing.
 	OwnsVMName func(name string) bool
 }
 
@@ -48,6 +58,8 @@ type SweepResult struct {
 	Deleted []cloud.ID
 	// Pending lists what is ours and has to wait.
 	Pending []Pending
+	// Left lists the unattached, untagged disks that only OwnsVMName speaks for.
+	Left []cloud.ID
 	// RequeueAfter is when another sweep will get further, or zero.
 	RequeueAfter time.Duration
 }
@@ -72,13 +84,13 @@ const (
 	// PendingInUse is a part of a machine that still exists, or a set with members.
 	PendingInUse    PendingReason = "in use"
 	PendingTooYoung PendingReason = "too young"
-	// PendingAgeUnknown has lost its creation tag. Only a sweep with no MinAge takes it.
+	// PendingAgeUnknown has lost its creation tag. Only a sweep with AnyAge takes it.
 	PendingAgeUnknown PendingReason = "age unknown"
 	// PendingReserved is a NIC that Azure holds for 180 s after refusing its VM.
 	PendingReserved PendingReason = "reserved"
 	PendingDeleting PendingReason = "deleting"
-	// PendingRetry is left to the next sweep by an error, a throttle or the limit
-	// of 50 deletes a sweep.
+	// PendingRetry is left to the next sweep by an error, a throttle, the limit of 50
+	// deletes a sweep, or a direct read that disagrees with the list.
 	PendingRetry PendingReason = "next sweep"
 )
 
@@ -87,18 +99,23 @@ const (
 // afresh before deleting it. One failure does not stop the rest, and the result
 // is valid even with an error.
 //
-// Tags are copied with a disk, so they alone do not make it ours: its name must be
-// one that azpool derives, or the disk must have been adopted.
+// Tags are copied with a disk, so they alone do not make it ours: it must be named
+// after its VM, or have been adopted. An untagged disk is ours only if a NIC of ours
+// shows that it was made with that NIC's VM.
 func (m *Manager) Sweep(ctx context.Context, opts SweepOptions) (SweepResult, error) {
 	if err := opts.validate(); err != nil {
 		return SweepResult{}, err
 	}
-	s := &sweep{SweepOptions: opts, backend: m.backend, now: m.now(), found: map[string]bool{}}
+	opts.MinAge = cmp.Or(opts.MinAge, defaultMinAge)
+	s := &sweep{SweepOptions: opts, backend: m.backend, now: m.now(), found: map[string]bool{}, witnesses: map[string]bool{}}
+	s.listParts(ctx)
 	for _, kind := range sweptKinds {
 		switch {
-		case s.stopped || len(opts.Kinds) > 0 && !slices.Contains(opts.Kinds, kind):
+		case !s.covers(kind):
 		case kind == cloud.TypeScaleSet:
 			s.sweepVMOs(ctx)
+		case kind == cloud.TypeDisk:
+			s.sweepDisks(ctx)
 		default:
 			s.sweepParts(ctx, kind)
 		}
@@ -111,6 +128,7 @@ func (o SweepOptions) validate() error {
 	f.Group("group", o.Group)
 	f.Identifier("owner", o.Owner)
 	f.AddIf(o.MinAge < 0, "minAge", "must not be negative")
+	f.AddIf(o.AnyAge && o.MinAge != 0, "minAge", "cannot be combined with anyAge")
 	for _, kind := range o.Kinds {
 		f.AddIf(!slices.Contains(sweptKinds, kind), "kinds", "%.80q is not swept", kind)
 	}
@@ -122,6 +140,11 @@ type sweep struct {
 	backend provision.Backend
 	now     time.Time
 
+	// listed holds the kinds of part whose list was read.
+	listed map[cloud.ResourceType][]cloud.Part
+	// witnesses are the NICs that a disk still needs, by key.
+	witnesses map[string]bool
+
 	result   SweepResult
 	errs     []error
 	found    map[string]bool
@@ -130,16 +153,74 @@ type sweep struct {
 	stopped bool
 }
 
-func (s *sweep) sweepParts(ctx context.Context, kind cloud.ResourceType) {
-	parts, err := s.backend.ListParts(ctx, s.Group, kind)
-	if err != nil {
-		s.fail(ctx, err)
-		return
+func (s *sweep) covers(kind cloud.ResourceType) bool {
+	return len(s.Kinds) == 0 || slices.Contains(s.Kinds, kind)
+}
+
+func (s *sweep) listParts(ctx context.Context) {
+	s.listed = map[cloud.ResourceType][]cloud.Part{}
+	for _, kind := range sweptKinds {
+		if s.stopped || kind == cloud.TypeScaleSet || !s.covers(kind) {
+			continue
+		}
+		parts, err := s.backend.ListParts(ctx, s.Group, kind)
+		if err != nil {
+			s.fail(ctx, err)
+			continue
+		}
+		slices.SortFunc(parts, func(a, b cloud.Part) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
+		s.listed[kind] = parts
 	}
-	slices.SortFunc(parts, func(a, b cloud.Part) int { return strings.Compare(a.ID.Key(), b.ID.Key()) })
-	for _, part := range parts {
+}
+
+func (s *sweep) sweepDisks(ctx context.Context) {
+	nics := map[string]cloud.Part{}
+	for _, nic := range s.listed[cloud.TypeNIC] {
+		nics[strings.ToLower(nic.ID.Name())] = nic
+	}
+	owns := func(disk, nic cloud.Part) bool {
+		return provision.OwnsDisk(disk, s.ownsTags, provision.Witness{NIC: nic})
+	}
+	for _, disk := range s.listed[cloud.TypeDisk] {
+		var nic cloud.Part
+		machine, unclaimed := provision.Unclaimed(disk)
+		if unclaimed {
+			nic = nics[strings.ToLower(provision.NICName(machine))]
+		}
+		needsWitness := unclaimed
 		switch {
-		case !s.ownsPart(part) || s.keeps(part.ID):
+		case s.keeps(disk.ID):
+			continue
+		case !owns(disk, nic):
+			if unclaimed && len(disk.UsedBy) == 0 && s.OwnsVMName != nil && s.OwnsVMName(machine) {
+				s.result.Left = append(s.result.Left, disk.ID)
+			}
+			continue
+		case len(disk.UsedBy) > 0:
+			s.wait(disk.ID, PendingInUse, 0)
+		case s.due(disk.ID, provision.CreatedAt(disk.Created, disk.Tags), disk.Provisioning):
+			outcome, err := provision.RemoveDisk(ctx, s.backend, disk.ID, func(fresh, nic cloud.Part) bool {
+				return owns(fresh, nic) && s.oldEnough(provision.CreatedAt(fresh.Created, fresh.Tags))
+			})
+			s.record(ctx, disk.ID, outcome, err)
+			needsWitness = unclaimed && outcome != provision.Started && outcome != provision.Foreign
+		}
+		if needsWitness && disk.Provisioning != cloud.Deleting {
+			s.witnesses[nic.ID.Key()] = true
+		}
+	}
+}
+
+// isWitness reports whether a part is a NIC without which a disk might not be told.
+func (s *sweep) isWitness(id cloud.ID) bool {
+	_, disksListed := s.listed[cloud.TypeDisk]
+	return id.Is(cloud.TypeNIC) && (s.witnesses[id.Key()] || s.covers(cloud.TypeDisk) && !disksListed)
+}
+
+func (s *sweep) sweepParts(ctx context.Context, kind cloud.ResourceType) {
+	for _, part := range s.listed[kind] {
+		switch {
+		case !s.ownsTags(part.Tags) || s.keeps(part.ID):
 		case len(part.UsedBy) > 0:
 			if s.found[part.UsedBy[0].Parent().Key()] { // A public IP on an orphaned NIC.
 				s.find(part.ID)
@@ -147,7 +228,7 @@ func (s *sweep) sweepParts(ctx context.Context, kind cloud.ResourceType) {
 			s.wait(part.ID, PendingInUse, 0)
 		case s.due(part.ID, provision.CreatedAt(part.Created, part.Tags), part.Provisioning):
 			outcome, err := provision.RemovePart(ctx, s.backend, part.ID, func(fresh cloud.Part) bool {
-				return s.ownsPart(fresh) && s.oldEnough(provision.CreatedAt(fresh.Created, fresh.Tags))
+				return s.ownsTags(fresh.Tags) && s.oldEnough(provision.CreatedAt(fresh.Created, fresh.Tags))
 			})
 			s.record(ctx, part.ID, outcome, err)
 		}
@@ -155,6 +236,9 @@ func (s *sweep) sweepParts(ctx context.Context, kind cloud.ResourceType) {
 }
 
 func (s *sweep) sweepVMOs(ctx context.Context) {
+	if s.stopped {
+		return
+	}
 	sets, err := s.backend.ListScaleSets(ctx, s.Group)
 	if err != nil {
 		s.fail(ctx, err)
@@ -185,23 +269,8 @@ func (s *sweep) ownsTags(tags cloud.Tags) bool {
 	return tags.Get(cloud.TagOwner) == s.Owner && (s.Pool == "" || tags.Get(cloud.TagPool) == s.Pool)
 }
 
-func (s *sweep) ownsPart(part cloud.Part) bool {
-	if !part.ID.Is(cloud.TypeDisk) {
-		return s.ownsTags(part.Tags)
-	}
-	if provision.Adopted(part) {
-		return s.ownsTags(part.Tags)
-	}
-	machine, derived := provision.MachineOfDisk(part)
-	elsewhere := func(vm cloud.ID) bool { return !strings.EqualFold(vm.Name(), machine) }
-	if !derived || slices.ContainsFunc(part.UsedBy, elsewhere) {
-		return false
-	}
-	return s.ownsTags(part.Tags) || provision.Unowned(part.Tags) && s.OwnsVMName != nil && s.OwnsVMName(machine)
-}
-
 func (s *sweep) oldEnough(created time.Time) bool {
-	return s.MinAge == 0 || !created.IsZero() && s.now.Sub(created) >= s.MinAge
+	return s.AnyAge || !created.IsZero() && s.now.Sub(created) >= s.MinAge
 }
 
 // due records an orphan and reports whether to delete it now.
@@ -215,7 +284,7 @@ func (s *sweep) due(id cloud.ID, created time.Time, state cloud.ProvisioningStat
 	case !s.oldEnough(created):
 		s.wait(id, PendingTooYoung, created.Add(s.MinAge).Sub(s.now))
 	case s.DryRun:
-	case s.stopped || s.removals == maxSweepRemovals:
+	case s.stopped || s.removals == maxSweepRemovals || s.isWitness(id):
 		s.wait(id, PendingRetry, provision.PartDelay)
 	default:
 		s.removals++
@@ -241,7 +310,10 @@ func (s *sweep) record(ctx context.Context, id cloud.ID, outcome provision.Outco
 	case provision.InUse:
 		s.unfind(id)
 		s.wait(id, PendingInUse, outcome.Delay())
-	case provision.Gone, provision.Foreign: // The list lagged.
+	case provision.Gone, provision.Untagged: // Either the list or the read is wrong.
+		s.unfind(id)
+		s.wait(id, PendingRetry, outcome.Delay())
+	case provision.Foreign: // The list lagged.
 		s.unfind(id)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/azpool/azpool/machine"
 )
 
-var ours = machine.SweepOptions{Group: "Prod", Owner: "prod"}
+var ours = machine.SweepOptions{Group: "Prod", Owner: "prod", AnyAge: true}
 
 func (r *rig) tagsNow() cloud.Tags {
 	return r.spec.Pool.Tags().With(cloud.Tags{"azpool-created": r.azure.Now().Format(time.RFC3339)})
@@ -96,19 +96,17 @@ func TestSweepSparesWhatIsInUseKeptOrNotOurs(t *testing.T) {
 	}
 }
 
-func TestSweepKnowsUntaggedDisksByNameAndAdoptedOnesByTag(t *testing.T) {
+func TestSweepKnowsDisksByTagAndOnlyReportsThoseKnownByName(t *testing.T) {
 	r := newRig(t, fake.Switches{CascadeSkipped: true, DisksUntagged: true})
 	r.plantDisk("adopted", r.spec.Pool.Tags().With(cloud.Tags{"azpool-adopted": "adopted"}))
 	r.plantDisk("web-2-os", cloud.PoolRef{Owner: "staging"}.Tags())
 	r.plantDisk("db-os", nil)
+	r.plantDisk("web-3-os", nil)
 	r.orphan()
-	r.sweepToTheEnd(ours)
-	r.holds("web-1-os", "web-2-os", "db-os")
-
 	opts := ours
 	opts.OwnsVMName = func(name string) bool { return strings.HasPrefix(name, "web-") }
-	r.sweepToTheEnd(opts)
-	r.holds("web-2-os", "db-os")
+	r.equal("left", []string{"web-3-os"}, namesOf(r.sweepToTheEnd(opts).Left))
+	r.holds("web-2-os", "web-3-os", "db-os")
 }
 
 func TestSweepWaitsForAgeAndReservation(t *testing.T) {
@@ -117,7 +115,7 @@ func TestSweepWaitsForAgeAndReservation(t *testing.T) {
 	r.azure.Inject(fake.Quota(0))
 	r.that(errors.Is(r.untilError(create), cloud.OverQuota), "the VM was not refused")
 	opts, nic := ours, id(cloud.TypeNIC, "web-1-nic")
-	opts.MinAge = time.Minute
+	opts.MinAge, opts.AnyAge = time.Minute, false
 	for _, want := range []struct {
 		reason machine.PendingReason
 		delay  time.Duration

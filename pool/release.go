@@ -3,8 +3,10 @@ package pool
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/provision"
 	"github.com/azpool/azpool/rollout"
 )
 
@@ -52,8 +54,24 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 		return false
 	}
 	vms := p.those(func(m *member) bool { return hasOurs(m.vm.Tags) })
-	p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
-	return len(vms) == 0
+	if len(vms) == 0 || p.held(updating) {
+		return len(vms) == 0
+	}
+	// A part that the list lacked would keep our tags, and a later Delete would take it.
+	vms = vms[:min(len(vms), maxAdopted)]
+	var ids []cloud.ID
+	for _, m := range vms {
+		derived := provision.PartIDs(p.backend.Subscription(), p.group, m.vm.ID.Name(), p.target.Template)
+		for _, id := range slices.Concat(ownParts(m.vm.VM), derived.Parts()) {
+			if !slices.ContainsFunc(ids, id.Equal) && (p.target.Template.PublicIP || !id.Is(cloud.TypePublicIP)) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	if p.untagParts(ctx, ids) {
+		p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
+	}
+	return false
 }
 
 // releaseNodes reports whether no Node has our marks.
@@ -94,6 +112,12 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 	}
 
 	batch := ours[:min(len(ours), maxBatch)]
+	p.mem.vms.partsReleased = p.untagParts(ctx, batch) && len(batch) == len(ours)
+	return p.mem.vms.partsReleased
+}
+
+// untagParts reads each part afresh, takes our tags off it, and reports whether nothing failed.
+func (p *pass) untagParts(ctx context.Context, batch []cloud.ID) bool {
 	written := make([]bool, len(batch))
 	errs := p.inParallel(len(batch), true, func(i int) error {
 		part, err := p.parts.GetPart(ctx, batch[i])
@@ -115,6 +139,5 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 		p.batchFailed(ctx, err)
 		return false
 	}
-	p.mem.vms.partsReleased = len(batch) == len(ours)
-	return p.mem.vms.partsReleased
+	return true
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -20,6 +21,32 @@ type partList struct {
 	byPool map[cloud.PoolRef][]cloud.Part
 	// untagged are by the prefix that a pool's derived names have.
 	untagged map[string][]cloud.Part
+
+	// The rest is what direct reads have added to a list of disks.
+	claims *provision.Claims
+	// looks has a look for each incarnation, and disklessImages those without data disks.
+	looks, disklessImages *sync.Map
+}
+
+// listParts returns a list that is no older than notBefore, and its time.
+func (s singles) listParts(ctx context.Context, kind cloud.ResourceType, notBefore time.Time) (partList, time.Time, error) {
+	return s.partLists.Get(ctx, partQuery{strings.ToLower(s.group), kind}, notBefore, s.now, func() (partList, error) {
+		parts, err := s.parts.ListParts(ctx, s.group, kind)
+		list := partList{byPool: map[cloud.PoolRef][]cloud.Part{}, untagged: map[string][]cloud.Part{}}
+		if kind == cloud.TypeDisk {
+			list.claims, list.looks, list.disklessImages = provision.NewClaims(parts), &sync.Map{}, &sync.Map{}
+		}
+		for _, part := range parts {
+			if !provision.Unowned(part.Tags) {
+				ref := cloud.PoolRef{Owner: part.Tags.Get(cloud.TagOwner), Pool: part.Tags.Get(cloud.TagPool)}
+				list.byPool[ref] = append(list.byPool[ref], part)
+			} else if vm, named := provision.MachineOfDisk(part); named && kind == cloud.TypeDisk {
+				prefix := strings.ToLower(vm[:strings.LastIndexByte(vm, '-')+1])
+				list.untagged[prefix] = append(list.untagged[prefix], part)
+			}
+		}
+		return list, ignoreMissingGroup(err)
+	})
 }
 
 // sharedParts is a backend for one sweep, whose lists hold only what may be the pool's.
@@ -31,23 +58,14 @@ type sharedParts struct {
 	oldest time.Time
 }
 
-func (s *sharedParts) ListParts(ctx context.Context, group string, kind cloud.ResourceType) ([]cloud.Part, error) {
-	list, at, err := s.pool.partLists.Get(ctx, partQuery{strings.ToLower(group), kind}, s.notBefore, s.pool.now, func() (partList, error) {
-		parts, err := s.Backend.ListParts(ctx, group, kind)
-		list := partList{map[cloud.PoolRef][]cloud.Part{}, map[string][]cloud.Part{}}
-		for _, part := range parts {
-			if !provision.Unowned(part.Tags) {
-				ref := cloud.PoolRef{Owner: part.Tags.Get(cloud.TagOwner), Pool: part.Tags.Get(cloud.TagPool)}
-				list.byPool[ref] = append(list.byPool[ref], part)
-			} else if vm, derived := provision.MachineOfDisk(part); derived {
-				prefix := strings.ToLower(vm[:strings.LastIndexByte(vm, '-')+1])
-				list.untagged[prefix] = append(list.untagged[prefix], part)
-			}
-		}
-		return list, err
-	})
+func (s *sharedParts) ListParts(ctx context.Context, _ string, kind cloud.ResourceType) ([]cloud.Part, error) {
+	list, at, err := s.pool.listParts(ctx, kind, s.notBefore)
 	if err == nil && at.Before(s.oldest) {
 		s.oldest = at
 	}
-	return slices.Concat(list.byPool[s.pool.cfg.ref], list.untagged[s.pool.namePrefix()]), err
+	// The disks of an image have names that the pool cannot derive, and are known by their VM.
+	inService := func(part cloud.Part) bool {
+		return kind == cloud.TypeDisk && len(part.UsedBy) > 0 && s.pool.mem.roster.Find(part.UsedBy[0]) != nil
+	}
+	return slices.DeleteFunc(slices.Concat(list.byPool[s.pool.cfg.ref], list.untagged[s.pool.namePrefix()]), inService), err
 }

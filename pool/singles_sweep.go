@@ -23,7 +23,8 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 	if s.goal == toPlan {
 		return len(s.mem.sets) <= 1
 	}
-	finished := s.sweep(ctx, settled)
+	claimed := s.claimDisks(ctx)
+	finished := s.sweep(ctx, settled) && claimed
 	if !settled {
 		return false
 	}
@@ -35,7 +36,10 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 		}
 	}
 	if s.goal == toDelete {
-		return s.listsAreWhole(slices.MinFunc([]time.Time{s.mem.setsAt, s.listedAt()}, time.Time.Compare)) && finished
+		if finished = s.listsAreWhole(slices.MinFunc([]time.Time{s.mem.setsAt, s.listedAt()}, time.Time.Compare)) && finished; finished {
+			s.reportUnclaimed(ctx)
+		}
+		return finished
 	}
 	if current != nil {
 		_, mistagged := revision.ApplyTags(current.Tags, s.target.Template.Tags)
@@ -111,13 +115,9 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	sweeper, err := machine.New(lists, &machine.Options{Clock: s.opts.Clock})
 	var swept machine.SweepResult
 	if err == nil {
-		prefix := s.namePrefix()
 		swept, err = sweeper.Sweep(ctx, machine.SweepOptions{
 			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: s.kindsToSweep(), Keep: s.inService(settled),
-			OwnsVMName: func(name string) bool {
-				_, ours := indexOf(name, prefix)
-				return ours && !mem.taken[strings.ToLower(name)]
-			},
+			AnyAge: true, // Keep knows the machines that are being made.
 		})
 	}
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))

@@ -277,7 +277,6 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 	r := provision.Request{
 		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.now,
 		ComputerName: s.hostName(index),
-		OwnsUntagged: func(cloud.Part) bool { return true },
 		Resume:       slices.Contains(s.mem.vms.unused, index),
 	}
 	if set := s.vmo(); set != nil {
@@ -337,7 +336,7 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 	if s.held(deleting) {
 		return
 	}
-	victims = s.confirm(ctx, victims[:min(len(victims), maxBatch)])
+	victims = s.withDisksClaimed(ctx, s.confirm(ctx, victims[:min(len(victims), maxBatch)]))
 	errs := s.inParallel(len(victims), true, func(i int) (err error) {
 		victims[i].vm.Deletion, err = s.machines.DeleteVM(ctx, victims[i].vm.ID)
 		return err

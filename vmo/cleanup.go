@@ -65,7 +65,7 @@ func (p *pass) remove(ctx context.Context, id cloud.ID) bool {
 	switch {
 	case err != nil:
 		p.fail(ctx, err)
-	case outcome == provision.Gone || outcome == provision.Foreign:
+	case outcome == provision.Gone || outcome == provision.Foreign || outcome == provision.Untagged:
 		return true
 	default:
 		p.wait(outcome.Delay(), "%s is %s", id.Name(), outcome)

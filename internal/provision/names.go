@@ -4,7 +4,7 @@
 package provision
 
 import (
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +29,9 @@ const (
 	// TagAdopted marks a disk of ours whose name we did not derive. Its value is
 	// the disk's own name, so that a copy of the disk does not count as ours.
 	TagAdopted = cloud.TagPrefix + "adopted"
+	// tagKept replaces the owner tags on a disk that someone set to outlive its VM,
+	// whose name it holds.
+	tagKept = cloud.TagPrefix + "kept"
 	// tagFit is a hash of the request for a NIC or public IP, most of which a read
 	// does not show.
 	tagFit = cloud.TagPrefix + "fit"
@@ -38,8 +41,6 @@ const (
 	maxPublicIPName        = 63
 	maxAvailabilitySetName = 80
 )
-
-var diskNamePattern = regexp.MustCompile(`(?i)^(.+)-(?:os|data-[0-9]{1,2})$`)
 
 // NICName is the name of a VM's NIC.
 func NICName(vm string) string { return vm + "-nic" }
@@ -98,24 +99,7 @@ func PartIDs(subscription, group, name string, t cloud.Template) IDs {
 }
 
 // Parts lists all but the VM, in an order in which they can be deleted.
-func (ids IDs) Parts() []cloud.ID { return append([]cloud.ID{ids.NIC, ids.PublicIP}, ids.Disks...) }
-
-// MachineOfDisk returns the name of the VM from which a disk's name derives. It
-// returns false for any other name, and for a disk whose tags were copied from
-// another machine's.
-func MachineOfDisk(disk cloud.Part) (string, bool) {
-	match := diskNamePattern.FindStringSubmatch(disk.ID.Name())
-	if match == nil {
-		return "", false
-	}
-	tagged, ok := disk.Tags.Lookup(TagMachine)
-	return match[1], !ok || strings.EqualFold(tagged, match[1])
-}
-
-// Adopted reports whether a disk names itself in [TagAdopted].
-func Adopted(disk cloud.Part) bool {
-	return strings.EqualFold(disk.Tags.Get(TagAdopted), disk.ID.Name())
-}
+func (ids IDs) Parts() []cloud.ID { return append(slices.Clone(ids.Disks), ids.NIC, ids.PublicIP) }
 
 // Unowned reports whether tags name no owner at all.
 func Unowned(tags cloud.Tags) bool { return tags.Get(cloud.TagOwner) == "" }

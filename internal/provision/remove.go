@@ -13,9 +13,11 @@ type Outcome string
 
 // The outcomes.
 const (
-	Gone    Outcome = "gone"
-	Foreign Outcome = "not ours"
-	InUse   Outcome = "in use"
+	// Gone and Untagged rest on one read, which may have missed the resource or its tags.
+	Gone     Outcome = "gone"
+	Untagged Outcome = "without owner tags"
+	Foreign  Outcome = "not ours"
+	InUse    Outcome = "in use"
 	// Reserved is a NIC that Azure holds for a VM that it refused.
 	Reserved Outcome = "reserved for a VM that was refused"
 	// Deleting is a resource whose delete was already running.
@@ -35,10 +37,17 @@ func (o Outcome) Delay() time.Duration {
 // RemovePart reads a part afresh and deletes it if it is ours and unused.
 func RemovePart(ctx context.Context, backend cloud.Parts, id cloud.ID, ours func(cloud.Part) bool) (Outcome, error) {
 	part, err := backend.GetPart(ctx, id)
-	switch {
-	case err != nil:
+	if err != nil {
 		return outcomeOfRead(err)
-	case !ours(part):
+	}
+	return removeRead(ctx, backend, id, part, ours(part))
+}
+
+func removeRead(ctx context.Context, backend cloud.Parts, id cloud.ID, part cloud.Part, ours bool) (Outcome, error) {
+	switch {
+	case !ours && Unowned(part.Tags) && !kept(part):
+		return Untagged, nil
+	case !ours:
 		return Foreign, nil
 	case len(part.UsedBy) > 0:
 		return InUse, nil
@@ -72,8 +81,12 @@ func RemoveVMO(ctx context.Context, backend SetBackend, id cloud.ID, ours func(c
 	switch {
 	case err != nil:
 		return outcomeOfRead(err)
+	case Unowned(set.Tags):
+		return Untagged, nil
 	case !IsVMO(set) || !ours(set):
 		return Foreign, nil
+	case set.Capacity != nil && *set.Capacity > 0: // Only a set with a VM profile counts its members.
+		return InUse, nil
 	case set.Provisioning == cloud.Deleting:
 		return Deleting, nil
 	}

@@ -27,19 +27,30 @@ type Request struct {
 	// Resume says that an earlier attempt has probably left the NIC and public IP,
 	// so each is read before it is written. AwaitsIP says so of the public IP alone.
 	Resume, AwaitsIP bool
-	// OwnsUntagged says whether a disk that has one of the machine's derived names
-	// and no owner tag is ours. Disks may not inherit their VM's tags. Nil means no.
-	OwnsUntagged func(disk cloud.Part) bool
+	// VMCreated is when Azure made an earlier VM of ours with this name, if known.
+	VMCreated time.Time
 }
 
-// Owns reports whether a part that has one of the machine's derived names was
-// made for it.
-func (r Request) Owns(part cloud.Part) bool {
-	if part.ID.Is(cloud.TypeDisk) && Unowned(part.Tags) {
-		return r.OwnsUntagged != nil && r.OwnsUntagged(part)
+// Remove reads a part afresh, and deletes it if it was made for the machine and is
+// unused. One that someone has put to another use is Foreign.
+func (r Request) Remove(ctx context.Context, backend Backend, id cloud.ID) (Outcome, error) {
+	ids := PartIDs(backend.Subscription(), r.Group, r.Name, r.Template)
+	if id.Is(cloud.TypeDisk) {
+		return RemoveDisk(ctx, backend, id, r.ownsDisk)
 	}
-	machine, tagged := part.Tags.Lookup(TagMachine)
-	return r.Pool.Owns(part.Tags) && (!tagged || strings.EqualFold(machine, r.Name))
+	elsewhere := func(user cloud.ID) bool { return !user.Equal(ids.VM) && !user.Parent().Equal(ids.NIC) }
+	return RemovePart(ctx, backend, id, func(part cloud.Part) bool {
+		return r.ownsTags(part.Tags) && !slices.ContainsFunc(part.UsedBy, elsewhere)
+	})
+}
+
+func (r Request) ownsTags(tags cloud.Tags) bool {
+	machine, tagged := tags.Lookup(TagMachine)
+	return r.Pool.Owns(tags) && (!tagged || strings.EqualFold(machine, r.Name))
+}
+
+func (r Request) ownsDisk(disk, nic cloud.Part) bool {
+	return OwnsDisk(disk, r.ownsTags, Witness{NIC: nic, VMCreated: r.VMCreated})
 }
 
 // Start makes the public IP, if any, and the NIC, and returns the operation that
@@ -49,7 +60,7 @@ func (r Request) Owns(part cloud.Part) bool {
 // A Conflict has the code PreconditionFailed only if the VM's name is taken, by
 // us or by anyone. See also [CodePending] and [CodeNotOurs].
 func Start(ctx context.Context, backend Backend, r Request) (cloud.Operation, error) {
-	s := starter{backend, r, PartIDs(backend.Subscription(), r.Group, r.Name, r.Template)}
+	s := &starter{backend: backend, Request: r, ids: PartIDs(backend.Subscription(), r.Group, r.Name, r.Template)}
 	t := r.Template
 	t.Tags = t.Tags.With(OwnerTags(r.Pool, r.Now)).With(cloud.Tags{TagMachine: r.Name})
 
@@ -83,13 +94,19 @@ type starter struct {
 	backend Backend
 	Request
 	ids IDs
+	// newNIC says that this call made the NIC, which is then no witness to any disk.
+	newNIC bool
 }
 
 // explain tells a VM that was refused for its parts, which mends itself, from one
 // that was refused for its request.
-func (s starter) explain(ctx context.Context, refusal error) error {
+func (s *starter) explain(ctx context.Context, refusal error) error {
 	// Azure refuses to make a disk over one that an earlier attempt left.
 	if err := s.clear(ctx, s.ids.Disks); err != nil {
+		if IsNotOurs(err) && s.newNIC {
+			// By a clock that is behind, it could later pass for that disk's witness.
+			_, _ = s.backend.DeletePart(ctx, s.ids.NIC)
+		}
 		return err
 	}
 	nic, err := s.backend.GetPart(ctx, s.ids.NIC)
@@ -100,7 +117,7 @@ func (s starter) explain(ctx context.Context, refusal error) error {
 }
 
 // ensure returns nil once the NIC or public IP is ready for use.
-func (s starter) ensure(ctx context.Context, want cloud.NewPart, readFirst bool) error {
+func (s *starter) ensure(ctx context.Context, want cloud.NewPart, readFirst bool) error {
 	want.Tags = want.Template.Tags.With(cloud.Tags{tagFit: fit(want)})
 	if readFirst {
 		if found, err := s.reuse(ctx, want); found || err != nil {
@@ -114,6 +131,7 @@ func (s starter) ensure(ctx context.Context, want cloud.NewPart, readFirst bool)
 		}
 		return pending(want.ID, "a leftover of that name has only just gone", PartDelay)
 	}
+	s.newNIC = err == nil && want.ID.Is(cloud.TypeNIC)
 	if err != nil || op == "" {
 		return err
 	}
@@ -127,7 +145,7 @@ func (s starter) ensure(ctx context.Context, want cloud.NewPart, readFirst bool)
 	return nil
 }
 
-func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err error) {
+func (s *starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err error) {
 	part, err := s.backend.GetPart(ctx, want.ID)
 	switch {
 	case errors.Is(err, cloud.NotFound):
@@ -136,9 +154,9 @@ func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err
 		return false, err
 	case slices.ContainsFunc(part.UsedBy, s.ids.VM.Equal):
 		return true, taken(s.ids.VM)
-	case s.Owns(part) && fits(part, want) && part.Provisioning == cloud.Succeeded:
+	case s.ownsTags(part.Tags) && fits(part, want) && part.Provisioning == cloud.Succeeded:
 		return true, nil
-	case s.Owns(part) && !part.Provisioning.Settled():
+	case s.ownsTags(part.Tags) && !part.Provisioning.Settled():
 		return true, pending(want.ID, "it is "+strings.ToLower(cmp.Or(string(part.Provisioning), "in an unknown state")), PartDelay)
 	}
 
@@ -148,10 +166,10 @@ func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err
 	} else if !errors.Is(err, cloud.NotFound) {
 		return true, err
 	}
-	if !s.Owns(part) {
+	if !s.ownsTags(part.Tags) {
 		return true, NotOurs(part.ID, s.Pool)
 	}
-	blockers := []cloud.ID{s.ids.NIC}
+	blockers := append(slices.Clone(s.ids.Disks), s.ids.NIC) // Disks go before their witness.
 	if part.ID.Is(cloud.TypePublicIP) {
 		blockers = append(blockers, s.ids.PublicIP)
 	}
@@ -162,14 +180,14 @@ func (s starter) reuse(ctx context.Context, want cloud.NewPart) (found bool, err
 }
 
 // clear deletes leftovers. It returns nil only if there were none.
-func (s starter) clear(ctx context.Context, ids []cloud.ID) error {
+func (s *starter) clear(ctx context.Context, ids []cloud.ID) error {
 	var waiting error
 	for _, id := range ids {
-		outcome, err := RemovePart(ctx, s.backend, id, s.Owns)
+		outcome, err := s.remove(ctx, id)
 		switch {
 		case err != nil:
 			return err
-		case outcome == Foreign:
+		case outcome == Foreign || outcome == Untagged:
 			return NotOurs(id, s.Pool)
 		case outcome == InUse && waiting == nil:
 			return conflict(id, "PartInUse", "a leftover of that name is in use", ReservedDelay)
@@ -178,6 +196,16 @@ func (s starter) clear(ctx context.Context, ids []cloud.ID) error {
 		}
 	}
 	return waiting
+}
+
+func (s *starter) remove(ctx context.Context, id cloud.ID) (Outcome, error) {
+	switch {
+	case !id.Is(cloud.TypeDisk):
+		return RemovePart(ctx, s.backend, id, func(part cloud.Part) bool { return s.ownsTags(part.Tags) })
+	case s.newNIC:
+		return RemovePart(ctx, s.backend, id, func(disk cloud.Part) bool { return s.ownsDisk(disk, cloud.Part{}) })
+	}
+	return RemoveDisk(ctx, s.backend, id, s.ownsDisk)
 }
 
 func fits(part cloud.Part, want cloud.NewPart) bool {

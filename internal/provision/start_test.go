@@ -45,7 +45,6 @@ func TestLeftoverDiskIsClearedOnlyIfItIsOurs(t *testing.T) {
 	for _, test := range []struct{ untagged, vouched, cleared bool }{{false, false, true}, {true, true, true}, {true, false, false}} {
 		azure := fake.New(&fake.Options{Switches: fake.Switches{CascadeSkipped: true, DisksUntagged: test.untagged}})
 		request := newRequest(azure)
-		request.OwnsUntagged = func(cloud.Part) bool { return test.vouched }
 		if _, err := provision.Start(t.Context(), azure, request); err != nil {
 			t.Fatal(err)
 		}
@@ -54,7 +53,14 @@ func TestLeftoverDiskIsClearedOnlyIfItIsOurs(t *testing.T) {
 			t.Fatal(err)
 		}
 		azure.Advance(10 * time.Minute)
+		if !test.vouched { // Without its NIC, only tags tell whose the disk is.
+			if _, err := azure.DeletePart(t.Context(), provision.PartIDs(azure.Subscription(), "prod", "web-1", request.Template).NIC); err != nil {
+				t.Fatal(err)
+			}
+			azure.Advance(time.Minute)
+		}
 
+		request.Now = azure.Now()
 		_, err := provision.Start(t.Context(), azure, request)
 		for i := 0; i < 20 && provision.IsPending(err); i++ {
 			azure.Advance(cloud.AsError(err).RetryAfter)

@@ -1,0 +1,169 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// Claims brings the tags of disks into line with what their VM shows, since only tags
+// outlast it. It remembers what it has read and written, and is safe for concurrent use.
+type Claims struct {
+	mu    sync.Mutex
+	disks map[string]cloud.Part
+	// inherit says that a disk was seen with the tags of its VM, so the rest have theirs.
+	inherit bool
+}
+
+// NewClaims starts from a list of a group's disks, of any age.
+func NewClaims(listed []cloud.Part) *Claims {
+	c := &Claims{disks: make(map[string]cloud.Part, len(listed))}
+	for _, disk := range listed {
+		c.note(disk)
+	}
+	return c
+}
+
+// Inherited reports whether disks are known to get the tags of their VM.
+func (c *Claims) Inherited() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.inherit
+}
+
+// Settled reports whether [Claims.Settle] would send no request.
+func (c *Claims) Settled(vm cloud.VM, t cloud.Template) bool {
+	return !slices.ContainsFunc(disksOf(vm, t), func(d vmDisk) bool { return c.due(vm, d) })
+}
+
+// Settle tags the untagged disks that were made with a VM of the pool's, and disowns
+// those that someone chose to keep. complete is false if Azure may yet make or free one.
+// After an error the VM must not be deleted. A disk that refuses to be claimed is none.
+func (c *Claims) Settle(ctx context.Context, backend cloud.Parts, pool cloud.PoolRef, vm cloud.VM, t cloud.Template) (complete bool, err error) {
+	complete = vm.Provisioning.Settled() || !slices.ContainsFunc(vm.DataDisks, func(disk cloud.AttachedDisk) bool { return disk.ID == "" })
+	for _, d := range disksOf(vm, t) {
+		if !c.due(vm, d) {
+			continue
+		}
+		switch err := c.settle(ctx, backend, pool, vm, d); {
+		case err == nil:
+		case errors.Is(err, cloud.NotFound):
+			complete = complete && vm.Provisioning.Settled()
+		case d.keep || errors.Is(err, cloud.Throttled) || errors.Is(err, cloud.UnknownOutcome) || ctx.Err() != nil:
+			return false, err
+		case errors.Is(err, cloud.Conflict):
+			complete = complete && vm.Provisioning.Settled()
+		}
+	}
+	return complete, nil
+}
+
+func (c *Claims) settle(ctx context.Context, backend cloud.Parts, pool cloud.PoolRef, vm cloud.VM, d vmDisk) error {
+	disk, err := backend.GetPart(ctx, d.id)
+	if err != nil {
+		return err
+	}
+	if known, seen := c.known(vm, d); seen && len(disk.Tags) == 0 { // A reply may leave them out.
+		disk.Tags = known.Tags
+	}
+	if tags, change := d.retag(disk, pool, vm); change {
+		if _, err := backend.TagPart(ctx, disk, tags); err != nil {
+			return err
+		}
+		disk.Tags = tags
+	}
+	c.note(disk)
+	return nil
+}
+
+func (c *Claims) note(disk cloud.Part) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.disks[disk.ID.Key()] = disk
+	// A claim writes no creation tag, and an adoption names the disk.
+	if !c.inherit && len(disk.UsedBy) > 0 && disk.Tags.Get(TagCreated) != "" && !adopted(disk) {
+		c.inherit = strings.EqualFold(disk.Tags.Get(TagMachine), disk.UsedBy[0].Name())
+	}
+}
+
+// known returns what was seen of a disk, unless that may be of an earlier VM of the same name.
+func (c *Claims) known(vm cloud.VM, d vmDisk) (cloud.Part, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	disk, seen := c.disks[d.id.Key()]
+	return disk, seen && !vm.Created.IsZero() && !disk.Created.Before(vm.Created.Add(-time.Second))
+}
+
+// due reports whether a disk has to be read.
+func (c *Claims) due(vm cloud.VM, d vmDisk) bool {
+	disk, seen := c.known(vm, d)
+	if !seen {
+		return !c.Inherited() || d.keep || !d.derived
+	}
+	_, change := d.retag(disk, cloud.PoolRef{Owner: vm.Tags.Get(cloud.TagOwner), Pool: vm.Tags.Get(cloud.TagPool)}, vm)
+	return change
+}
+
+// vmDisk is a disk that was made with a VM.
+type vmDisk struct {
+	id cloud.ID
+	// derived says that azpool chose the name, and presumed that the VM does not show it.
+	derived, presumed bool
+	// keep says that someone gave it the delete option Detach.
+	keep bool
+}
+
+// disksOf adds the template's disks to those that a VM shows, unless it shows them all.
+func disksOf(vm cloud.VM, t cloud.Template) (disks []vmDisk) {
+	name := vm.ID.Name()
+	if strings.EqualFold(vm.OSDiskID.Name(), cloud.OSDiskName(name)) {
+		disks = append(disks, vmDisk{id: vm.OSDiskID, derived: true})
+	}
+	for _, disk := range vm.DataDisks {
+		if disk.MadeWithVM && disk.ID != "" {
+			// azpool asks for Delete, and only an image's disks get Azure's default.
+			byDefault := disk.FromImage && generatedDiskName.MatchString(disk.ID.Name())
+			disks = append(disks, vmDisk{
+				id: disk.ID, derived: strings.EqualFold(disk.ID.Name(), cloud.DataDiskName(name, disk.LUN)), keep: !disk.DeletedWithVM && !byDefault,
+			})
+		}
+	}
+	if vm.Provisioning == cloud.Succeeded && len(vm.NICs) > 0 {
+		return disks
+	}
+	for _, id := range PartIDs(vm.ID.Subscription(), vm.ID.Group(), name, t).Disks {
+		if !id.Equal(vm.OSDiskID) && !slices.ContainsFunc(vm.DataDisks, func(shown cloud.AttachedDisk) bool { return shown.ID.Equal(id) }) {
+			disks = append(disks, vmDisk{id: id, derived: true, presumed: true})
+		}
+	}
+	return disks
+}
+
+// retag returns the tags that a disk should have, and whether they differ from its own.
+func (d vmDisk) retag(disk cloud.Part, pool cloud.PoolRef, vm cloud.VM) (cloud.Tags, bool) {
+	_, unclaimed := Unclaimed(disk)
+	owned := OwnsDisk(disk, pool.Owns, Witness{})
+	others := disk.Tags.Without(func(key string) bool { return strings.HasPrefix(strings.ToLower(key), cloud.TagPrefix) })
+	if d.keep {
+		// An adopted VM's disks go with it whatever their option, as the spec agreed.
+		return others.With(cloud.Tags{tagKept: vm.ID.Name()}), (owned || unclaimed) && !adopted(disk)
+	}
+
+	tags := others.With(pool.Tags()).With(cloud.Tags{TagMachine: vm.ID.Name()})
+	born := madeAt(disk, vm.Created)
+	switch machine, named := MachineOfDisk(cloud.Part{ID: disk.ID}); {
+	case owned || !Unowned(disk.Tags) && !pool.Owns(disk.Tags):
+		return nil, false
+	case d.presumed:
+		return tags, unclaimed && (born || len(disk.UsedBy) > 0)
+	case named && strings.EqualFold(machine, vm.ID.Name()):
+		return tags, true
+	}
+	// A name that does not lead to the VM may be that of a disk that someone added later.
+	return tags.With(cloud.Tags{TagAdopted: disk.ID.Name()}), born
+}

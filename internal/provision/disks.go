@@ -1,0 +1,108 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// birthWindow is how soon after a VM's create Azure has made its disks.
+const birthWindow = 20 * time.Second
+
+var (
+	derivedDiskName = regexp.MustCompile(`(?i)^(.+)-(?:os|data-[0-9]{1,2})$`)
+	// generatedDiskName is what Azure calls the copy of an image's data disk.
+	generatedDiskName = regexp.MustCompile(`(?i)^(.+)_(?:disk|lun_[0-9]+_)[0-9]+_[0-9a-f]{32}$`)
+)
+
+// Witness is what outlives a VM and shows when its disks were made. Either part may be zero.
+type Witness struct {
+	// NIC is the NIC of the VM that the disk is named after.
+	NIC cloud.Part
+	// VMCreated is when Azure made a VM of ours with that name.
+	VMCreated time.Time
+}
+
+// OwnsDisk is the one rule for whose a disk is. ours says whether tags are the caller's.
+//
+// Tags are copied with a disk, so a tagged one must also be named after its VM, and not
+// serve another, or else name itself in [TagAdopted]. A name alone proves nothing: a
+// released pool's disks keep theirs. So an untagged disk is ours only if a witness shows
+// that it was made together with our VM of that name.
+func OwnsDisk(disk cloud.Part, ours func(cloud.Tags) bool, witness Witness) bool {
+	if machine, unclaimed := Unclaimed(disk); unclaimed {
+		nic := witness.NIC
+		vouches := ours(nic.Tags) && strings.EqualFold(nic.Tags.Get(TagMachine), machine) && nic.Provisioning != cloud.Deleting
+		return madeAt(disk, witness.VMCreated) || vouches && madeAt(disk, CreatedAt(time.Time{}, nic.Tags))
+	}
+	if Unowned(disk.Tags) || !ours(disk.Tags) {
+		return false
+	}
+	machine, named := MachineOfDisk(disk)
+	elsewhere := func(vm cloud.ID) bool { return !strings.EqualFold(vm.Name(), machine) }
+	return adopted(disk) || named && !slices.ContainsFunc(disk.UsedBy, elsewhere)
+}
+
+// MachineOfDisk returns the VM that a disk is named after, by azpool or by Azure, or
+// for which it was adopted. It returns false for any other disk, and for one whose tags
+// were copied from another machine's.
+func MachineOfDisk(disk cloud.Part) (string, bool) {
+	tagged, hasTag := disk.Tags.Lookup(TagMachine)
+	if hasTag && adopted(disk) {
+		return tagged, true
+	}
+	match := derivedDiskName.FindStringSubmatch(disk.ID.Name())
+	// The VMs that a scale set makes have generated names too, and its tags.
+	if match == nil && (hasTag || Unowned(disk.Tags)) {
+		match = generatedDiskName.FindStringSubmatch(disk.ID.Name())
+	}
+	if match == nil {
+		return "", false
+	}
+	return match[1], !hasTag || strings.EqualFold(tagged, match[1])
+}
+
+// Unclaimed reports whether a disk is named after a VM, which it returns, and neither
+// its tags nor its use tell whose it is.
+func Unclaimed(disk cloud.Part) (machine string, ok bool) {
+	if !Unowned(disk.Tags) || kept(disk) {
+		return "", false
+	}
+	machine, ok = MachineOfDisk(disk)
+	return machine, ok && !slices.ContainsFunc(disk.UsedBy, func(vm cloud.ID) bool { return !strings.EqualFold(vm.Name(), machine) })
+}
+
+// RemoveDisk is [RemovePart] for a disk. For an unclaimed one it also reads the NIC
+// that may be its witness, so call it before that NIC is deleted.
+func RemoveDisk(ctx context.Context, backend cloud.Parts, id cloud.ID, ours func(disk, nic cloud.Part) bool) (Outcome, error) {
+	disk, err := backend.GetPart(ctx, id)
+	if err != nil {
+		return outcomeOfRead(err)
+	}
+	var nic cloud.Part
+	machine, unclaimed := Unclaimed(disk)
+	if unclaimed && !ours(disk, nic) {
+		nic, err = backend.GetPart(ctx, cloud.NewID(id.Subscription(), id.Group(), cloud.TypeNIC, NICName(machine)))
+		if err != nil && !errors.Is(err, cloud.NotFound) {
+			return "", err
+		}
+	}
+	return removeRead(ctx, backend, id, disk, ours(disk, nic))
+}
+
+// madeAt allows for times that were cut to the second.
+func madeAt(disk cloud.Part, create time.Time) bool {
+	delay := disk.Created.Sub(create)
+	return !create.IsZero() && !disk.Created.IsZero() && delay > -time.Second && delay <= birthWindow
+}
+
+func adopted(disk cloud.Part) bool {
+	return strings.EqualFold(disk.Tags.Get(TagAdopted), disk.ID.Name())
+}
+
+func kept(disk cloud.Part) bool { return disk.Tags.Get(tagKept) != "" }

@@ -1,0 +1,151 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+// claimDelay is how long a new VM gets to make its disks, and the pause between looks.
+const claimDelay = 5 * time.Second
+
+// incarnation tells a machine from a later one of its name.
+type incarnation struct {
+	key  string
+	seen time.Time
+}
+
+// look is the last read of a machine for the sake of its disks.
+type look struct {
+	at       time.Time
+	complete bool
+}
+
+// claimDisks tags the disks that did not inherit their VM's tags, while the VM still
+// shows whose they are: it may be evicted or deleted at any time. It reports whether
+// none is left.
+func (s singles) claimDisks(ctx context.Context) (finished bool) {
+	machines := s.mem.roster.All()
+	if !slices.ContainsFunc(machines, func(m *inventory.Machine) bool { return !s.makingDisks(m) }) {
+		return true
+	}
+	// A sweep that only waits for leftovers holds nothing up.
+	if s.mem.holds[sweeping].wait.Reason != ReasonCleaningUp && s.held(sweeping) {
+		return false
+	}
+	list, _, err := s.listParts(ctx, cloud.TypeDisk, time.Time{})
+	if err != nil {
+		s.failed(ctx, sweeping, err)
+		return false
+	}
+
+	finished = true
+	inherited := list.claims.Inherited()
+	var due []*inventory.Machine
+	for _, m := range machines {
+		usual := inherited && !slices.ContainsFunc(m.DataDisks, func(disk cloud.AttachedDisk) bool { return disk.MadeWithVM && !disk.DeletedWithVM })
+		if usual || s.diskless(list, m) || !s.cfg.ref.Owns(m.Tags) {
+			continue
+		}
+		stored, _ := list.looks.Load(incarnation{m.Key, m.FirstSeen})
+		last, _ := stored.(look)
+		// Until a read shows a machine's disks, those of its image are unknown.
+		if last.complete || len(m.NICs) > 0 && list.claims.Settled(m.VM, s.target.Template) {
+			continue
+		}
+		pause := max(claimDelay, last.at.Sub(m.FirstSeen)/2)
+		if !s.makingDisks(m) && s.dueAt(last.at.Add(pause)) && len(due) < maxBatch/4 {
+			due = append(due, m)
+		} else {
+			finished = false
+		}
+	}
+	errs := s.inParallel(len(due), true, func(i int) error { return s.lookAtDisks(ctx, list, due[i]) })
+	if err := firstError(errs); err != nil {
+		s.failed(ctx, sweeping, err)
+		return false
+	}
+	if !finished {
+		s.wait(ReasonBusy, "tagging the disks of new machines")
+		s.soon(claimDelay)
+	}
+	return finished
+}
+
+func (s singles) makingDisks(m *inventory.Machine) bool {
+	return m.Provisioning == cloud.Creating && s.now.Sub(m.FirstSeen) < claimDelay
+}
+
+// diskless reports whether neither the template nor, as another VM has shown, the image gives a machine a disk.
+func (s singles) diskless(list partList, m *inventory.Machine) bool {
+	if t := s.target.Template; t.OSDisk.Ephemeral == "" || len(t.DataDisks) > 0 || m.OSDiskID != "" || len(m.DataDisks) > 0 {
+		return false
+	}
+	_, shown := list.disklessImages.Load(m.Image)
+	return shown
+}
+
+// lookAtDisks reads the VM afresh, since a list may show as ours one that was released.
+func (s singles) lookAtDisks(ctx context.Context, list partList, m *inventory.Machine) error {
+	if s.diskless(list, m) {
+		return nil
+	}
+	vm, err := s.machines.GetVM(ctx, m.ID)
+	complete := false
+	if err == nil && s.cfg.ref.Owns(vm.Tags) {
+		complete, err = list.claims.Settle(ctx, s.parts, s.cfg.ref, vm, s.target.Template)
+	}
+	if complete && len(vm.DataDisks) == 0 {
+		list.disklessImages.Store(m.Image, true)
+	}
+	list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{s.now, complete})
+	if errors.Is(err, cloud.NotFound) {
+		return nil
+	}
+	return err
+}
+
+// withDisksClaimed returns those of the victims, just read, whose disks can be told
+// once their VM is gone.
+func (s singles) withDisksClaimed(ctx context.Context, victims []victim) (claimed []victim) {
+	if len(victims) == 0 {
+		return nil
+	}
+	claims := provision.NewClaims(nil) // Without a list, each disk is read.
+	if list, _, err := s.listParts(ctx, cloud.TypeDisk, time.Time{}); err == nil {
+		claims = list.claims
+	}
+	errs := s.inParallel(len(victims), true, func(i int) error {
+		_, err := claims.Settle(ctx, s.parts, s.cfg.ref, victims[i].vm.VM, s.target.Template)
+		return err
+	})
+	for i, v := range victims {
+		if errs[i] == nil {
+			claimed = append(claimed, v)
+		}
+	}
+	if err := firstError(errs); err != nil {
+		s.failed(ctx, deleting, err)
+	}
+	return claimed
+}
+
+// reportUnclaimed names the disks that a finished Delete leaves although they are named
+// after the pool's machines.
+func (s singles) reportUnclaimed(ctx context.Context) {
+	list, _, _ := s.listParts(ctx, cloud.TypeDisk, time.Time{}) // The sweep has just read it.
+	var left []string
+	for _, disk := range list.untagged[s.namePrefix()] {
+		if len(disk.UsedBy) == 0 {
+			left = append(left, disk.ID.Name())
+		}
+	}
+	if slices.Sort(left); len(left) > 0 {
+		s.trouble(ReasonNotOurs, "left %s that nothing shows to be the pool's but the name: %s", several(len(left), "untagged disk"), some(left))
+	}
+}
