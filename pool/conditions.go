@@ -94,8 +94,9 @@ func (p *pass) describePool() {
 		current = uniform{p}.current()
 	default:
 		// A pool at rest has nothing outside the numbers of its VMs.
-		if current, p.memo.Numbers = (singles{p}).vmo(), (singles{p}).noteNumbers(); !p.Done {
-			p.memo.Numbers = p.mem.vms.numbers
+		if current, p.memo.Numbers, p.memo.Disks = (singles{p}).vmo(), (singles{p}).noteNumbers(), nil; !p.Done {
+			disks := p.mem.vms.strayDisks
+			p.memo.Numbers, p.memo.Disks = p.mem.vms.numbers, disks[max(0, len(disks)-maxStoredDisks):]
 		}
 	}
 	p.memo.Sets = nil

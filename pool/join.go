@@ -106,7 +106,7 @@ func (p *pass) matchNodes(nodes []cloud.Node) map[*inventory.Machine]*cloud.Node
 			m.NodeUID, m.Doubtful = node.VMUID, m.Doubtful || m.UID != "" && !isNodeOf(node, m.UID)
 		}
 		if m.Missing && m.IsGone(p.mem.absences[m.Key], node != nil && node.Ready) {
-			if roster.Gone(m.ID, p.now); node != nil && (m.UID == "" || isNodeOf(node, m.UID) || !node.Ready) {
+			if roster.Gone(m.ID, p.now); node != nil && (m.UID != "" || m.Fresh || isMarked(node)) {
 				m.UID, p.strays = node.VMUID, append(p.strays, stray{*node, true})
 			}
 		}
@@ -124,8 +124,14 @@ func (p *pass) adoptStray(node *cloud.Node, gone bool) *inventory.Machine {
 	switch {
 	case gone, node.VM == "", here && foreign && isMarked(node):
 		p.strays = append(p.strays, stray{*node, gone})
-	case here && !foreign:
+	case !here || foreign:
+	case node.Ready || isMarked(node):
 		return p.mem.roster.Suspect(node.VM, node.Created, p.now)
+	default:
+		// It may be long dead, and not even ours. Its number is still worth a direct read.
+		if index, ours := indexOf(node.VM.Name(), singles{p}.namePrefix()); ours {
+			p.mem.vms.numbers = p.mem.vms.numbers.with(span{index, index + 1})
+		}
 	}
 	return nil
 }
@@ -147,7 +153,10 @@ func (p *pass) noteDepartures() {
 		p.mem.departed = append(p.mem.departed, m.VM)
 		p.mem.lastGone, p.mem.vms.litter = p.now, true
 		delete(p.mem.absences, m.Key)
-		p.noteScaledIn(m)
+		if p.noteScaledIn(m); m.ID.Is(cloud.TypeVM) && p.cfg.Kind != KindAKS {
+			singles{p}.noteStrayDisks(m.VM)
+			p.mem.vms.readPartsAgain()
+		}
 	}
 	// A VM that has taken the name answers for the Node from now on.
 	p.mem.departed = slices.DeleteFunc(p.mem.departed, func(vm cloud.VM) bool { return p.mem.roster.Find(vm.ID) != nil })

@@ -15,7 +15,7 @@ func (p *pass) nothingIsLeft(ctx context.Context) bool {
 	if !p.noSetIsMissing("") {
 		return false
 	}
-	vouched := p.mem.sawSet
+	vouched := p.mem.sawSet && p.cfg.Kind == KindUniform || p.cfg.Kind != KindUniform && (p.goal == toRelease || singles{p}.isOld())
 	if p.cfg.Kind == KindUniform && !vouched && p.mem.readAllIn == p.mem.passes && p.hasAnotherKind(ctx) {
 		return false
 	}

@@ -103,6 +103,15 @@ func newMemory(now time.Time) *memory {
 	return &memory{firstPass: now, lastPass: now, foreign: map[string]cloud.ID{}, goneSets: map[string]bool{}}
 }
 
+// resume takes over what the last Manager had yet to finish.
+func (m *memory) resume(stored memo) {
+	m.absences, m.vms.strayDisks = stored.Absent, stored.Disks[:min(len(stored.Disks), maxStoredDisks)]
+	m.vms.interrupted = m.statusLost || !stored.Progress.At.IsZero()
+	if n := stored.Numbers; n.From >= 0 && n.To-n.From <= maxSpan && n.To < maxIndex {
+		m.vms.numbers = n
+	}
+}
+
 // scaleSet is one of a pool's sets, as last read directly.
 type scaleSet struct {
 	cloud.ScaleSet
@@ -168,11 +177,23 @@ type vmMemory struct {
 	// litter says that parts may be left over, and swept is the time of the last sweep.
 	litter bool
 	swept  time.Time
+	// absentParts are the keys of parts that direct reads have not found to be ours, in a round that
+	// began at roundAt. secondRound says that an earlier round found the same.
+	absentParts map[string]bool
+	roundAt     time.Time
+	secondRound bool
+	// strayDisks are the names of disks that may be left over and that cannot be derived.
+	strayDisks []string
+	// interrupted says that the last Manager may have stopped in mid-work, and no sweep has ended since.
+	interrupted bool
 	// lastCleared is when a sweep last deleted something.
 	lastCleared time.Time
 	// partsReleased says that Release has been through the parts.
 	partsReleased bool
 }
+
+// readPartsAgain voids what direct reads have shown of parts.
+func (m *vmMemory) readPartsAgain() { m.absentParts, m.secondRound = nil, false }
 
 // requestClass groups requests that fail, and are held back, together.
 type requestClass int
@@ -191,4 +212,6 @@ type hold struct {
 	until    time.Time
 	wait     Wait
 	failures int
+	// request is the read that failed last.
+	request string
 }

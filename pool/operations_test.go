@@ -242,7 +242,7 @@ func TestDeleteOutwaitsANICsReservation(t *testing.T) {
 		s.equal("done", s.Last.Done, false)
 		s.Crash()
 		s.Delete()
-		s.within("seconds", int(s.Sim.Now().Sub(start).Seconds()), 180, 300)
+		s.within("seconds", int(s.Sim.Now().Sub(start).Seconds()), 180+300, 300+300) // and five minutes to be sure
 	})
 }
 

@@ -156,10 +156,7 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 	}
 	p.memo.Leaving = p.mem.leaving
 	if p.mem.passes <= 1 {
-		p.mem.absences = p.memo.Absent
-		if n := p.memo.Numbers; n.From >= 0 && n.To-n.From <= maxSpan && n.To < maxIndex {
-			p.mem.vms.numbers = n
-		}
+		p.mem.resume(p.memo)
 	}
 	p.mem.absences.Prune(p.now)
 
@@ -272,5 +269,3 @@ func some(names []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
-
-func (p *pass) listsAreWhole(time.Time) bool { return p.nothingIsLeft(context.Background()) }

@@ -36,13 +36,14 @@ func (p *pass) release(ctx context.Context) bool {
 			set.readIn = 0
 		}
 	}
-	return len(p.mem.sets) == 0 && p.listsAreWhole(p.mem.setsAt)
+	return len(p.mem.sets) == 0 && p.nothingIsLeft(ctx)
 }
 
 // releaseVMs reports whether no VM and no part has our tags.
 func (p *pass) releaseVMs(ctx context.Context) bool {
-	// Nothing is untagged before the lists are whole, or a part's VM could be left behind.
-	if !p.listsAreWhole(p.mem.vms.listedAt) {
+	// Nothing is untagged before every VM is known, or a part's VM could be left behind.
+	if s := (singles{p}); !s.verify(ctx) || !s.isOld() && !s.searchPatiently(ctx, keyMachines, s.unlistedNames) {
+		p.wait(ReasonCleaningUp, "looking for VMs that the list may lack, since Azure can deny what exists for some minutes")
 		return false
 	}
 	// A disk that is yet to be made would inherit its VM's tags.

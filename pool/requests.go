@@ -74,6 +74,10 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 		return
 	}
 	e := cloud.AsError(err)
+	// Another read than last time has failed, so that one got through.
+	if request := e.Op + " " + e.Resource.Key(); class == reading && !paced(err) && request != h.request {
+		h.request, h.failures = request, h.failures/2
+	}
 	delay := min(time.Second<<min(h.failures, 7), 2*time.Minute)
 	wait := Wait{Reason: ReasonAzureError, Message: describe(e)}
 

@@ -165,6 +165,9 @@ func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scal
 	if earlier != nil {
 		read.FaultDomains, read.Orchestration = cmp.Or(read.FaultDomains, earlier.FaultDomains), cmp.Or(read.Orchestration, earlier.Orchestration)
 	}
+	if earlier != nil && read.Orchestration == cloud.Flexible {
+		read.Template = cmp.Or(read.Template, earlier.Template)
+	}
 	if known != nil {
 		read.Created = cmp.Or(read.Created, known.Created)
 	}

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -47,25 +46,4 @@ func (s singles) listParts(ctx context.Context, kind cloud.ResourceType, notBefo
 		}
 		return list, ignoreMissingGroup(err)
 	})
-}
-
-// sharedParts is a backend for one sweep, whose lists hold only what may be the pool's.
-type sharedParts struct {
-	provision.Backend
-	pool      singles
-	notBefore time.Time
-	// oldest is the time of the oldest list that it has served.
-	oldest time.Time
-}
-
-func (s *sharedParts) ListParts(ctx context.Context, _ string, kind cloud.ResourceType) ([]cloud.Part, error) {
-	list, at, err := s.pool.listParts(ctx, kind, s.notBefore)
-	if err == nil && at.Before(s.oldest) {
-		s.oldest = at
-	}
-	// The disks of an image have names that the pool cannot derive, and are known by their VM.
-	inService := func(part cloud.Part) bool {
-		return kind == cloud.TypeDisk && len(part.UsedBy) > 0 && s.pool.mem.roster.Find(part.UsedBy[0]) != nil
-	}
-	return slices.DeleteFunc(slices.Concat(list.byPool[s.pool.cfg.ref], list.untagged[s.pool.namePrefix()]), inService), err
 }

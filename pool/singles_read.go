@@ -13,6 +13,7 @@ import (
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/names"
+	"github.com/azpool/azpool/internal/provision"
 	"github.com/azpool/azpool/internal/revision"
 	"github.com/azpool/azpool/rollout"
 	"github.com/azpool/azpool/vmo"
@@ -61,16 +62,10 @@ func (s singles) read(ctx context.Context) error {
 
 // possibleVMOs are the sets that the pool would have made under any spec.
 func (s singles) possibleVMOs() (ids []cloud.ID) {
-	for _, shape := range vmoShapes {
+	for _, shape := range provision.UsualVMOShapes() {
 		ids = append(ids, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, shape.FaultDomains, shape.Zones)))
 	}
 	return ids
-}
-
-var vmoShapes = []vmo.Shape{
-	{FaultDomains: 1}, {FaultDomains: 2}, {FaultDomains: 3},
-	{Zones: []string{"1"}}, {Zones: []string{"2"}}, {Zones: []string{"3"}},
-	{Zones: []string{"1", "2"}}, {Zones: []string{"1", "3"}}, {Zones: []string{"2", "3"}}, {Zones: []string{"1", "2", "3"}},
 }
 
 func (s singles) readVMs(ctx context.Context) error {
@@ -207,6 +202,12 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 	vms := list.byPool[s.cfg.ref]
 	if s.cfg.Existing != nil || s.cfg.Kind == KindAKS {
 		vms = slices.DeleteFunc(slices.Clone(list.all), func(vm cloud.VM) bool { return !s.holds(vm) })
+	}
+	if len(s.mem.foreign) > 0 {
+		// A list may still show as ours what has been released.
+		vms = slices.DeleteFunc(slices.Clone(vms), func(vm cloud.VM) bool {
+			return s.mem.foreign[vm.ID.Key()] != "" && s.cfg.ref.Owns(vm.Tags) && s.mem.roster.Find(vm.ID) == nil
+		})
 	}
 	s.mem.roster.Listed(inventory.List{VMs: vms, At: at, Newest: list.newest})
 	if slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return m.Unlisted }) {
@@ -364,7 +365,11 @@ func (s singles) unlistedNames() []cloud.ID {
 	if !known.isEmpty() && known.From <= highest {
 		from = max(from, known.From-lookBack)
 	}
-	return s.unknown(n, from, max(highest+1, known.To)+ahead)
+	ids := s.unknown(n, from, max(highest+1, known.To)+ahead)
+	if s.cfg.Existing != nil && s.cfg.Kind == KindMachines && s.leaving() {
+		ids = append(ids, s.cfg.Existing.IDs...)
+	}
+	return ids
 }
 
 // noteNumbers widens the span in which the pool may have VMs or parts, and returns that of its present VMs.

@@ -36,7 +36,7 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 		}
 	}
 	if s.goal == toDelete {
-		if finished = s.listsAreWhole(slices.MinFunc([]time.Time{s.mem.setsAt, s.listedAt()}, time.Time.Compare)) && finished; finished {
+		if finished = finished && s.isAllGone(ctx); finished {
 			s.reportUnclaimed(ctx)
 		}
 		return finished
@@ -45,7 +45,30 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 		_, mistagged := revision.ApplyTags(current.Tags, s.target.Template.Tags)
 		finished = finished && !mistagged
 	}
-	return finished && len(s.mistagged()) == 0
+	return finished && len(s.mistagged()) == 0 && s.noSetIsMissing("")
+}
+
+// isAllGone ends a Delete whose sweep is clean. Lists and direct reads agree that nothing is left,
+// which is enough unless the pool has had machines so lately that the lists may never have shown them.
+// Then the direct reads are repeated once a false 404 would have passed.
+func (s singles) isAllGone(ctx context.Context) bool {
+	mem := &s.mem.vms
+	if !s.verify(ctx) || !s.nothingIsLeft(ctx) {
+		return false
+	}
+	if s.isOld() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
+		return true
+	}
+	mem.absentParts, mem.secondRound, mem.verified, mem.litter, s.mem.stale = nil, true, false, true, true
+	s.wait(ReasonCleaningUp, "nothing is left; reading each name once more")
+	s.soon(0)
+	return false
+}
+
+// isOld reports whether the pool's newest machine was made so long ago that every list shows it.
+func (s singles) isOld() bool {
+	newest := s.mem.vms.newest
+	return !newest.IsZero() && s.azureNow().Sub(newest) > inventory.LongAgo
 }
 
 // retire deletes a Flexible set if it is empty. Azure refuses to delete an occupied VMO,
@@ -70,7 +93,7 @@ func (s singles) retire(ctx context.Context, set *scaleSet) {
 	switch {
 	case err != nil:
 		s.failed(ctx, deleting, err)
-	case occupied || set.Template != nil && capacityOf(set.ScaleSet) > 0:
+	case occupied || set.Template != nil && capacityOf(set.ScaleSet) != 0:
 		wait := Wait{Reason: ReasonCleaningUp, Message: "the Flexible set " + set.ID.Name() + " still holds VMs"}
 		s.mem.holds[deleting] = hold{until: s.now.Add(min(max(10*time.Second, s.now.Sub(s.mem.lastGone)/4), idleInterval)), wait: wait}
 		s.held(deleting)
@@ -83,6 +106,11 @@ func (s singles) retire(ctx context.Context, set *scaleSet) {
 func (s singles) sweep(ctx context.Context, settled bool) bool {
 	mem := &s.mem.vms
 	s.suspectTarget()
+	present := s.noteNumbers()
+	// A direct read that missed a part is repeated once a false 404 would have passed.
+	if len(mem.absentParts) > 0 && !mem.secondRound && s.goal != toDelete && !s.now.Before(mem.roundAt.Add(inventory.Patience)) {
+		mem.absentParts, mem.secondRound, mem.litter = nil, true, true
+	}
 	// A list may lack a part that was made within the lag, by this Manager or the last.
 	wholeAt := latest(mem.lastCreate, s.mem.firstPass, s.memo.Leaving).Add(inventory.Lag)
 	unswept := mem.swept.Before(wholeAt)
@@ -108,7 +136,13 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		return false
 	}
 
-	lists := &sharedParts{Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), oldest: s.now}
+	if mem.absentParts == nil {
+		mem.absentParts, mem.roundAt = map[string]bool{}, s.now
+	}
+	lists := &sweptParts{
+		Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), inService: s.inService(settled),
+		oldest: s.now, read: map[string]cloud.Part{},
+	}
 	if !s.now.Before(wholeAt) {
 		lists.notBefore = latest(lists.notBefore, wholeAt)
 	}
@@ -116,13 +150,14 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	var swept machine.SweepResult
 	if err == nil {
 		swept, err = sweeper.Sweep(ctx, machine.SweepOptions{
-			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: s.kindsToSweep(), Keep: s.inService(settled),
+			Group: s.group, Owner: s.cfg.Owner, Pool: s.cfg.Name, Kinds: s.kindsToSweep(), Keep: lists.inService,
 			AnyAge: true, // Keep knows the machines that are being made.
 		})
 	}
 	s.telemetry.orphans(ctx, s.cfg.ref, len(swept.Found))
 	for _, id := range swept.Deleted {
 		mem.lastCleared = s.now
+		delete(s.mem.absences, keyPool)
 		if s.did(ctx, Action{VerbDelete, id.Name(), "it belongs to no machine"}); id.Is(cloud.TypeAvailabilitySet) {
 			mem.availabilitySet = cloud.Part{}
 		}
@@ -146,14 +181,23 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if len(left) == 0 && swept.RequeueAfter > 0 {
 		left = append(left, "a list of parts that was throttled")
 	}
+	if lists.unread {
+		left = append(left, "parts that the lists may lack")
+	}
 	mem.swept, mem.litter, s.mem.holds[sweeping] = lists.oldest, len(left) > 0, hold{}
 	if mem.litter && settled {
 		delay := min(max(swept.RequeueAfter, 5*time.Second, s.now.Sub(latest(s.mem.lastGone, mem.lastCreate, s.mem.firstPass))/8), idleInterval)
+		if lists.unread {
+			delay = 5 * time.Second
+		}
 		s.mem.holds[sweeping] = hold{until: s.now.Add(delay), wait: Wait{Reason: ReasonCleaningUp, Message: clip("waiting for " + some(left))}}
 		s.held(sweeping)
 	}
 	if mem.litter || !settled {
 		return false
+	}
+	if mem.interrupted = false; s.goal != toDelete && (len(mem.absentParts) == 0 || mem.secondRound) {
+		mem.numbers, mem.strayDisks = present, nil
 	}
 	// Protected machines may be of any earlier template.
 	if !s.now.Before(wholeAt) && s.cfg.Existing == nil && s.count(func(m *member) bool { return m.Outdated != "" }) == 0 {

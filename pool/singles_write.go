@@ -23,6 +23,9 @@ func (s singles) vmo() *scaleSet {
 	if s.cfg.Kind != KindFlexible || s.goal == toDelete {
 		return nil
 	}
+	if set := s.findSet(s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones))); set != nil {
+		return set
+	}
 	for _, set := range s.mem.sets {
 		if s.fitsVMO(set.ScaleSet) {
 			return set
@@ -31,16 +34,13 @@ func (s singles) vmo() *scaleSet {
 	return nil
 }
 
+// fitsVMO takes a set whose shape a read left out for one that fits, so that it is neither doubled nor deleted.
 func (p *pass) fitsVMO(set cloud.ScaleSet) bool {
-	// A derived name tells the shape, whatever a read left out.
-	named := func(faultDomains int, zones []string) bool {
-		return strings.EqualFold(set.ID.Name(), vmo.Name(p.cfg.Owner, p.cfg.Name, faultDomains, zones))
+	readings := []cloud.ScaleSet{set}
+	if listed := p.listedSet(set.ID); listed != nil {
+		readings = append(readings, *listed)
 	}
-	if named(int(p.cfg.FaultDomains), p.cfg.Zones) {
-		return true
-	}
-	return !slices.ContainsFunc(vmoShapes, func(other vmo.Shape) bool { return named(other.FaultDomains, other.Zones) }) &&
-		(set.FaultDomains == 0 || set.FaultDomains == max(1, int(p.cfg.FaultDomains))) && slices.Equal(slices.Sorted(slices.Values(set.Zones)), p.cfg.Zones)
+	return provision.FitOfVMO(p.cfg.ref, provision.VMOShape{FaultDomains: int(p.cfg.FaultDomains), Zones: p.cfg.Zones}, readings...) != provision.Differs
 }
 
 // prepare makes the VMO, and keeps tags in step with the spec.
@@ -189,6 +189,7 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 			continue
 		}
 		mem.lastCreate, mem.newest, mem.numbers = s.now, s.now, mem.numbers.with(span{indexes[i], indexes[i] + 1})
+		mem.readPartsAgain()
 		if outcome, begun := outcomeOfCreate(err); begun {
 			s.mem.roster.Started(cloud.VM{
 				ID: s.vmID(s.namePrefix(), indexes[i]), Name: r.Name, Location: r.Location, Zone: r.Zone, Size: r.Template.Size, Image: r.Template.Image,
@@ -337,6 +338,9 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 		return
 	}
 	victims = s.withDisksClaimed(ctx, s.confirm(ctx, victims[:min(len(victims), maxBatch)]))
+	for _, v := range victims {
+		s.noteStrayDisks(v.vm.VM)
+	}
 	errs := s.inParallel(len(victims), true, func(i int) (err error) {
 		victims[i].vm.Deletion, err = s.machines.DeleteVM(ctx, victims[i].vm.ID)
 		return err

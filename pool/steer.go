@@ -89,7 +89,7 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 		plan = p.plan(d, room)
 	}
 	// Without Nodes a victim bears no mark, so it is chosen only when it can go at once.
-	if len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.floorHolds(ctx, d)) {
+	if len(plan.Drain) > 0 && (p.mem.fromVM && !d.canRemove() || !p.areOurs(ctx, p.victims(plan.Drain)) || !p.floorHolds(ctx, d)) {
 		plan.Drain = nil
 	}
 
@@ -109,6 +109,32 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 		d.remove(ctx, victims)
 	}
 	return plan, tidy
+}
+
+// areOurs reads the single VMs among the victims that only a list has shown, which may be from before
+// they were released.
+func (p *pass) areOurs(ctx context.Context, victims []victim) bool {
+	var ids []cloud.ID
+	for _, v := range victims[:min(len(victims), maxBatch)] {
+		if v.vm.Hearsay() && v.node != nil && p.setOf(v.vm.ID) == nil && p.goal != toPlan {
+			ids = append(ids, v.vm.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return true
+	}
+	if p.held(reading) {
+		return false
+	}
+	before := p.mem.roster.Changes()
+	if err := p.probe(ctx, ids); err != nil {
+		p.failed(ctx, reading, err)
+		return false
+	}
+	if p.mem.roster.Changes() != before {
+		p.soon(0)
+	}
+	return p.mem.roster.Changes() == before
 }
 
 // healthLasts is how long a direct read vouches for a machine that has no Node. Each batch of

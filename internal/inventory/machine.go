@@ -80,6 +80,9 @@ func (m *Machine) Deleting() bool { return !m.DeletingSince.IsZero() }
 // Born is when the VM was created or, failing that, first seen.
 func (m *Machine) Born() time.Time { return cmp.Or(m.Created, m.FirstSeen) }
 
+// Hearsay reports whether only lists have shown the VM.
+func (m *Machine) Hearsay() bool { return m.directAt.IsZero() }
+
 // IsGone is the one rule by which a VM is given up: a direct read misses it, and either another
 // witness agrees or the reads have long said so. A Ready Node outranks them all, unless the VM
 // was being deleted: a Node stays Ready for a while after its VM.
@@ -99,7 +102,7 @@ func (m *Machine) isAnother(vm cloud.VM) bool {
 // it. Either may be the older, so only another direct read can tell.
 func (m *Machine) contradicts(listed cloud.VM) bool {
 	switch {
-	case m.directAt.IsZero():
+	case m.Hearsay():
 		return false
 	case m.Deleting() || listed.Provisioning == cloud.Deleting:
 		return m.Deleting() != (listed.Provisioning == cloud.Deleting)

@@ -3,7 +3,7 @@ package simulation
 import (
 	"bytes"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -17,6 +17,7 @@ import (
 	"github.com/azpool/azpool/cloud/azure"
 	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/pool"
+	"github.com/azpool/azpool/rollout"
 )
 
 // secret is in all bootstrap data, and must come out nowhere.
@@ -24,16 +25,34 @@ const secret = "s3cr3t-m4rker"
 
 // run is one simulated controller process, with its pools and its world.
 type run struct {
-	ctx    context.Context
-	random *rand.Rand
-	sim    *fake.Cloud
-	logf   func(format string, args ...any)
+	ctx  context.Context
+	seed uint64
+	// random tells the story. Each chapter has a stream of its own, so that what the pools did in one
+	// cannot shift the next. dice is for what is drawn once for each pass or request.
+	random, dice *rand.Rand
+	chapters     uint64
+	// told is the story so far, as it was drawn.
+	told []string
+	// delay is added to each pass's RequeueAfter.
+	delay time.Duration
+
+	sim  *fake.Cloud
+	logf func(format string, args ...any)
 
 	overWire, noDrain bool
+	imagesHaveDisks   bool
+	parallel          int
 	manager           *pool.Manager
 	log               bytes.Buffer
 	// skew is how far the controller's clock is off.
 	skew time.Duration
+
+	// lag is the age of the lists that lag by more than seconds, and misleadAt the start of the last
+	// spell of false direct reads.
+	lag       time.Duration
+	misleadAt time.Time
+	// sickCanaries fails the caller's check, and mayHalt says that something has given new machines cause to fail.
+	sickCanaries, mayHalt bool
 
 	// crashChance applies to each write. crash ends the pass under way.
 	crashChance float64
@@ -52,15 +71,40 @@ func (r *run) fail(s *subject, kind, format string, args ...any) {
 }
 
 func newRun(ctx context.Context, seed uint64) *run {
-	r := &run{ctx: ctx, random: rand.New(rand.NewPCG(seed, 7))}
+	r := &run{ctx: ctx, seed: seed, dice: rand.New(rand.NewPCG(seed, 0))}
+	r.chapter()
 	opts := fake.Options{Seed: seed, PageSize: pick(r, 100, 100, 5, 2)}
 	if r.chance(0.8) {
 		opts.Switches = fake.RandomSwitches(seed)
 	}
 	r.sim, r.overWire, r.noDrain = fake.New(&opts), seed%8 == 0, r.chance(0.15)
+	r.parallel, r.skew = pick(r, 1, 1, 1, 1, 1, 1, 1, 4), pick(r, append(skews, 0, 0, 0, 0, 0, 0, 0, 0, 0)...)
 	r.sim.ExpectSecret(secret)
 	return r
 }
+
+var skews = []time.Duration{0, 3 * time.Second, -3 * time.Second, 5 * time.Minute, -5 * time.Minute, 11 * time.Minute, 20 * time.Minute, -20 * time.Minute}
+
+func (r *run) chapter() {
+	r.chapters++
+	r.random = rand.New(rand.NewPCG(r.seed*0x9e3779b97f4a7c15, r.chapters*0xbf58476d1ce4e5b9))
+}
+
+// tell draws what happens next.
+func (r *run) tell(choices ...string) string {
+	r.told = append(r.told, pick(r, choices...))
+	return r.told[len(r.told)-1]
+}
+
+// oneOf draws once, however many VMs there are.
+func (r *run) oneOf(vms []fake.VM) (vm fake.VM) {
+	if at := r.random.Float64(); len(vms) > 0 {
+		vm = vms[int(at*float64(len(vms)))]
+	}
+	return vm
+}
+
+func (r *run) rolls(p float64) bool { return r.dice.Float64() < p }
 
 func (r *run) chance(p float64) bool { return r.random.Float64() < p }
 
@@ -113,34 +157,63 @@ func (r *run) restart() {
 	if r.noDrain {
 		nodes = pool.NoDrain(nil)
 	}
-	if r.manager, err = pool.New(backend, nodes, &pool.Options{Clock: r, Logger: slog.New(slog.NewTextHandler(&r.log, nil))}); err != nil {
+	if r.manager, err = pool.New(backend, nodes, &pool.Options{
+		Clock: r, Parallel: r.parallel, Logger: slog.New(slog.NewTextHandler(&r.log, nil)), NodeTests: nodeTests, CheckCanary: r.canaryCheck(),
+	}); err != nil {
 		panic(err)
+	}
+}
+
+// oldLabel is on the Nodes that the caller's own test finds outdated.
+const oldLabel = "example.com/old"
+
+func nodeTests(pool.Spec) []rollout.NodeTest {
+	return []rollout.NodeTest{func(node cloud.Node) string { return node.Labels[oldLabel] }}
+}
+
+func (r *run) canaryCheck() func(context.Context, pool.Member) error {
+	if r.seed%3 != 0 {
+		return nil
+	}
+	return func(context.Context, pool.Member) error {
+		if r.sickCanaries {
+			return errors.New("it serves errors")
+		}
+		return nil
 	}
 }
 
 // armCrashes makes each write end its pass with crashChance, once the write is served.
 func (r *run) armCrashes() {
 	r.sim.Inject(fake.FailRequests(fake.Requests{Match: func(req fake.Request) bool {
-		if req.Method != http.MethodGet && r.crash != nil && r.chance(r.crashChance) {
+		if req.Method != http.MethodGet && r.crash != nil && r.rolls(r.crashChance) {
 			r.crash()
 		}
 		return false
 	}}, http.StatusInternalServerError, ""))
 }
 
-// die restarts the controller. Each Status is lost, rewound or kept.
+// die restarts the controller. Each Status is lost, rewound to any age, or kept.
 func (r *run) die() {
 	r.restart()
 	for _, s := range r.subjects {
-		switch fate := pick(r, "lost", "rewound", "kept"); {
-		case fate == "lost":
+		switch fate := r.dice.IntN(3); {
+		case fate == 0:
 			s.status = pool.Status{}
-		case fate == "rewound" && len(s.history) > 0:
-			s.status = pick(r, s.history...)
+		case fate == 1:
+			r.rewind(s)
 		}
-		s.due = r.sim.Now()
+		if !s.left {
+			s.due = r.sim.Now()
+		}
 	}
 	r.say("crash")
+}
+
+func (r *run) rewind(s *subject) {
+	if len(s.history) > 0 {
+		s.status = s.history[r.dice.IntN(len(s.history))]
+	}
 }
 
 // pass runs one pass on the pool that is due first, unless none is before the deadline.
@@ -152,7 +225,7 @@ func (r *run) pass(deadline time.Time) *subject {
 	}
 	r.sim.Advance(max(0, s.due.Sub(r.sim.Now())))
 	r.expect(s)
-	if r.chance(0.005) {
+	if r.rolls(0.005) {
 		r.checkPlan(s)
 	}
 
@@ -162,6 +235,8 @@ func (r *run) pass(deadline time.Time) *subject {
 	do, before := r.manager.Reconcile, r.sim.Counts()
 	if s.deleting {
 		do = r.manager.Delete
+	} else if s.releasing {
+		do = r.manager.Release
 	}
 	res, err := do(ctx, s.spec, s.status)
 	r.crash = nil
@@ -170,70 +245,21 @@ func (r *run) pass(deadline time.Time) *subject {
 			res.Status.Counts, res.Actions, res.Waits, res.Status.Is(pool.Stalled), strings.Join(strings.Fields(fmt.Sprint(err)), " "))
 	}
 	r.checkViolations()
+	r.checkActions(s, res)
 	if ctx.Err() != nil {
 		r.die()
 		return s
 	}
 
 	r.checkPass(s, res, err, r.sim.Counts().Requests-before.Requests)
-	s.last, s.status, s.due = res, res.Status, r.sim.Now().Add(res.RequeueAfter)
-	if s.deleting && res.Done {
+	s.last, s.status, s.due = res, res.Status, r.sim.Now().Add(res.RequeueAfter+r.delay)
+	if s.left = (s.deleting || s.releasing) && res.Done; s.left {
 		s.due = r.sim.Now().Add(1000 * time.Hour)
 	}
 	if r.passes++; len(res.Actions) > 0 {
 		s.history = append(s.history, res.Status)
 	}
 	return s
-}
-
-func (r *run) checkPass(s *subject, res pool.Result, err error, requests int) {
-	const mostRequests, mostPasses = 700, 200_000
-	switch {
-	case err != nil && strings.Contains(err.Error(), "panic"):
-		r.fail(s, "panic", "%v", err)
-	case requests > mostRequests || r.passes > mostPasses:
-		r.fail(s, "unbounded work", "%d requests in pass %d", requests, r.passes)
-	case !res.Done && len(res.Waits)+len(res.Actions) == 0:
-		r.fail(s, "silent wait", "not done, with no action and no wait: %+v", res.Status.Counts)
-	case res.RequeueAfter <= 0 && (!res.Done || !s.deleting):
-		r.fail(s, "no requeue", "%+v", res.Status)
-	}
-	if len(res.Actions) > 0 || err != nil {
-		shown, _ := json.Marshal([]any{res, fmt.Sprint(err)})
-		if bytes.Contains(shown, []byte(secret)) || bytes.Contains(r.log.Bytes(), []byte(secret)) {
-			r.fail(s, "secret shown", "%s\n%s", shown, &r.log)
-		}
-		r.log.Reset()
-	}
-}
-
-func (r *run) checkPlan(s *subject) {
-	before := r.sim.Counts()
-	plan, err := r.manager.Plan(r.ctx, s.spec, s.status)
-	shown, _ := json.Marshal([]any{plan, fmt.Sprint(err)})
-	if r.sim.WritesSince(before) > 0 || bytes.Contains(shown, []byte(secret)) || bytes.Contains(shown, []byte("panic")) {
-		r.fail(s, "bad plan", "%d writes: %s", r.sim.WritesSince(before), shown)
-	}
-}
-
-// checkViolations fails on a broken promise, unless no client could have known better.
-func (r *run) checkViolations() {
-	all := r.sim.Violations()
-	for _, v := range all[r.judged:] {
-		i := slices.IndexFunc(r.subjects, func(s *subject) bool { return s.ref() == v.Pool })
-		s := r.subjects[max(i, 0)]
-		if v.Rule != fake.RuleBelowFloor || !r.hadUnseenLoss(s) {
-			r.fail(s, string(v.Rule), "%v", v)
-		}
-	}
-	r.judged = len(all)
-}
-
-// hadUnseenLoss reports whether the pool lost a machine so lately that its Node still says
-// Ready. Without Nodes, that goes for a loss of health too, which a list shows late.
-func (r *run) hadUnseenLoss(s *subject) bool {
-	const unseenFor = 41 * time.Second
-	return r.sim.Now().Sub(s.lastLoss) <= unseenFor
 }
 
 func (r *run) runFor(d time.Duration) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
@@ -63,10 +64,24 @@ func TestSeeds(t *testing.T) {
 func TestASeedRepeats(t *testing.T) {
 	for seed := uint64(1); seed <= 24; seed++ {
 		a, b := newRun(t.Context(), seed), newRun(t.Context(), seed)
+		// Requests that run at once are served in any order.
+		a.parallel, b.parallel = 1, 1
 		a.play()
 		b.play()
 		if x, y := a.sim.Events(), b.sim.Events(); !slices.EqualFunc(x, y, sameEvent) {
 			t.Fatalf("seed %d gave two traces:\n%s", seed, cmp.Diff(x, y))
+		}
+	}
+}
+
+func TestThePoolsTimingDoesNotShiftTheStory(t *testing.T) {
+	for seed := uint64(1); seed <= 24; seed++ {
+		a, b := newRun(t.Context(), seed), newRun(t.Context(), seed)
+		b.delay = 700 * time.Millisecond
+		a.play()
+		b.play()
+		if diff := cmp.Diff(a.told, b.told); diff != "" || len(a.told) < 3 {
+			t.Fatalf("seed %d tells %v, and with slower passes:\n%s", seed, a.told, diff)
 		}
 	}
 }

@@ -1,8 +1,12 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -14,21 +18,30 @@ import (
 
 // subject is one pool of a run.
 type subject struct {
-	spec     pool.Spec
-	deleting bool
-	status   pool.Status
+	spec pool.Spec
+	// left says that the Delete or Release is done.
+	deleting, releasing, left bool
+	status                    pool.Status
 	// history holds earlier statuses to rewind to.
 	history []pool.Status
 	last    pool.Result
 	due     time.Time
 
+	// misleadAt is when direct reads are to go wrong while the pool leaves.
+	misleadAt time.Time
+
+	// scaled says that the pool is for an outside scaler, and scaledIn how many machines that has removed.
+	scaled   bool
+	scaledIn int
 	// count is what the outside scaler wants, if there is one.
 	count int
 	// lastLoss is when something outside last took a machine out of service.
 	lastLoss time.Time
-	// removed are the UIDs of the machines that the spec named.
-	removed []string
-	edits   int
+	// removed are the UIDs of the machines that the spec named, and labelled of those that fail its Node test.
+	removed, labelled []string
+	// named are the VM names that Remove has held.
+	named map[string]bool
+	edits int
 	// outOfModels says that the pool was rolled to get past Azure's limit of ten models.
 	outOfModels bool
 }
@@ -45,8 +58,8 @@ func (r *run) newSubject(owner, name string) *subject {
 	if r.chance(0.2) {
 		spec.Template.Spot = &cloud.Spot{EvictionPolicy: pick(r, cloud.EvictDelete, cloud.EvictDeallocate)}
 	}
-	spec.Rollout.DrainTimeout = "6m"
-	s := &subject{spec: spec, due: r.sim.Now()}
+	spec.Rollout.DrainTimeout = pool.Duration(drainTimeout.String())
+	s := &subject{spec: spec, due: r.sim.Now(), named: map[string]bool{}}
 	if kind == pool.KindAKS {
 		s.spec.AKS.Cluster = fmt.Sprint("aks", len(r.subjects))
 		r.sim.AddCluster(spec.ResourceGroup, s.spec.AKS.Cluster, spec.Location, "1.33.5")
@@ -68,7 +81,10 @@ func (r *run) newSubject(owner, name string) *subject {
 	}
 	roll.Step, roll.Canary, roll.Order = pick[int32](r, 0, 0, 0, 2), pick[int32](r, 0, 0, 0, 1, 2), pick(r, rollout.Oldest, rollout.Newest)
 	roll.Soak, roll.ReadyTimeout, s.spec.Repair.After, roll.AllowSuccessor = "1m", "6m", "3m", true
-	if kind == pool.KindUniform && t.Spot == nil && roll.MaxUnavailable == "" && r.chance(0.25) {
+	if roll.ForceAfterDrainTimeout = r.chance(0.15); r.chance(0.1) {
+		roll.Windows = []pool.Window{{Start: "*/20 * * * *", Duration: "10m"}}
+	}
+	if s.scaled = r.chance(0.25) && t.Spot == nil && roll.MaxUnavailable == ""; s.scaled && kind == pool.KindUniform {
 		s.spec.ExternalScaling, s.count = true, int(*spec.Replicas)
 		t.Tags = cloud.Tags{"cluster-autoscaler-enabled": "true"}
 	}
@@ -76,8 +92,13 @@ func (r *run) newSubject(owner, name string) *subject {
 }
 
 func (r *run) size() int32 {
-	if r.chance(0.03) {
-		return 15 + r.random.Int32N(16)
+	switch at := r.random.Float64(); {
+	case at < 0.005:
+		return 101 + r.random.Int32N(30)
+	case at < 0.05:
+		return 21 + r.random.Int32N(30)
+	case at < 0.3:
+		return 7 + r.random.Int32N(14)
 	}
 	return 1 + r.random.Int32N(6)
 }
@@ -92,13 +113,35 @@ func (r *run) expect(s *subject) {
 	if s.spec.ExternalScaling {
 		replicas, lost = s.count, r.scalersLosses(s)
 	}
-	budget, _ := s.spec.Budget(replicas)
+	budget := budgetOf(s.spec.Rollout, replicas)
 	if s.deleting {
 		budget.Replicas = 0
 	}
-	r.sim.Expect(fake.Budget{
-		Pool: s.ref(), Replicas: budget.Replicas, MaxSurge: budget.MaxSurge, MaxUnavailable: budget.MaxUnavailable + lost, NoDrain: r.noDrain,
-	})
+	if s.spec.Rollout.ForceAfterDrainTimeout {
+		budget.ForceAfter = drainTimeout
+	}
+	budget.Pool, budget.NoDrain, budget.Adopt = s.ref(), r.noDrain, s.spec.Existing != nil
+	budget.MaxUnavailable += lost
+	r.sim.Expect(budget)
+}
+
+const drainTimeout = 6 * time.Minute
+
+// budgetOf follows the manual, and shares no code with the library.
+func budgetOf(roll pool.Rollout, replicas int) fake.Budget {
+	resolve := func(amount rollout.Amount, round func(float64) float64) int {
+		digits, percent := strings.CutSuffix(string(amount), "%")
+		n, _ := strconv.Atoi(digits)
+		if percent {
+			return int(round(float64(n*replicas) / 100))
+		}
+		return n
+	}
+	b := fake.Budget{Replicas: replicas, MaxSurge: resolve(cmp.Or(roll.MaxSurge, "25%"), math.Ceil), MaxUnavailable: resolve(roll.MaxUnavailable, math.Floor)}
+	if b.MaxSurge+b.MaxUnavailable == 0 {
+		b.MaxUnavailable = min(1, replicas)
+	}
+	return b
 }
 
 // scalersLosses counts the machines that failed to start. Replacing those is an outside
@@ -117,19 +160,25 @@ func (r *run) edit(s *subject) {
 	s.spec, s.due = *s.spec.DeepCopy(), r.sim.Now()
 	s.edits++
 	spec, t := &s.spec, &s.spec.Template
-	what := pick(r, "image", "image", "image", "scale", "scale", "hidden", "successor", "harmless", "pause", "remove")
+	what := r.tell("image", "image", "image", "image", "scale", "scale", "hidden", "identity", "successor", "harmless", "pause", "remove", "protect")
 	if spec.Kind != pool.KindAKS && r.chance(0.4) && (what == "image" || what == "hidden") {
 		spec.PreviousTemplate = t.DeepCopy()
 	}
 
-	switch vms := r.vms(s); {
+	switch vm := r.oneOf(r.vms(s)); {
 	case what == "harmless":
 		r.editHarmlessly(s)
 	case what == "pause":
 		spec.Paused = !spec.Paused
-	case what == "remove" && len(vms) > 0:
-		vm := pick(r, vms...)
-		spec.Remove, s.removed = append(spec.Remove, vm.UID), append(s.removed, vm.UID)
+	case what == "remove" && vm.UID != "":
+		// Only a UID is sure to mean a machine that the pool has yet to see.
+		name := vm.UID
+		if r.chance(0.5) && s.last.Done && vm.Ready && !vm.Deleting && s.lastLoss.IsZero() && !s.named[vm.Name] {
+			name, s.named[vm.Name] = vm.Name, true
+		}
+		spec.Remove, s.removed = append(spec.Remove, name), append(s.removed, vm.UID)
+	case what == "protect" && vm.UID != "" && spec.Kind != pool.KindAKS:
+		spec.Protect = append(spec.Protect, vm.UID)
 	case what == "scale" && !spec.ExternalScaling:
 		spec.Replicas = new(r.size() - pick[int32](r, 0, 0, 1))
 	case spec.Kind == pool.KindAKS && what == "image":
@@ -138,6 +187,8 @@ func (r *run) edit(s *subject) {
 		spec.AKS.NodeImageUpgrade = fmt.Sprint(s.edits)
 	case what == "hidden":
 		t.BootstrapRevision = pick(r, "1", "2", "3")
+	case what == "identity":
+		t.Identity.UserAssignedIDs = []cloud.ID{cloud.NewID(r.sim.Subscription(), "ids", "Microsoft.ManagedIdentity/userAssignedIdentities", pick(r, "a", "b"))}
 	case what == "successor" && spec.Kind == pool.KindFlexible && spec.Zones == nil:
 		spec.FaultDomains = pick[int32](r, 1, 2, 3)
 	case what == "successor":

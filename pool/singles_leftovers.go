@@ -1,0 +1,163 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
+	"github.com/azpool/azpool/internal/provision"
+)
+
+// sweptParts is a backend for one sweep. Its lists hold only what may be the pool's, and are made good
+// by direct reads where they may lag: a part's name follows from its machine's number.
+type sweptParts struct {
+	provision.Backend
+	pool      singles
+	notBefore time.Time
+	inService func(cloud.ID) bool
+
+	// oldest is the time of the oldest list that it has served.
+	oldest time.Time
+	// read holds the parts that this sweep has read, by key. unread says that more are still to be.
+	read   map[string]cloud.Part
+	reads  int
+	unread bool
+}
+
+func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.ResourceType) ([]cloud.Part, error) {
+	pool, mem := s.pool, &s.pool.mem.vms
+	list, at, err := pool.listParts(ctx, kind, s.notBefore)
+	if err != nil {
+		return nil, err
+	}
+	if at.Before(s.oldest) {
+		s.oldest = at
+	}
+
+	parts, covered := map[string]cloud.Part{}, -1
+	var doubted []cloud.ID
+	for _, part := range slices.Concat(list.byPool[pool.cfg.ref], list.untagged[pool.namePrefix()]) {
+		if m := pool.userOf(part); m != nil {
+			covered = max(covered, pool.numberShownBy(part, m))
+		} else if key := part.ID.Key(); !mem.absentParts[key] {
+			if parts[key] = part; len(part.UsedBy) > 0 && !s.inService(part.ID) {
+				doubted = append(doubted, part.ID)
+			}
+		}
+	}
+	derived := pool.partsAbove(kind, covered)
+	for _, id := range slices.Concat(doubted, derived) {
+		key := id.Key()
+		if part, listed := parts[key]; mem.absentParts[key] || s.inService(id) || listed && len(part.UsedBy) == 0 {
+			continue
+		}
+		if s.unread = s.reads >= maxBatch; s.unread {
+			break
+		}
+		s.reads++
+		if parts[key], err = s.GetPart(ctx, id); errors.Is(err, cloud.NotFound) {
+			delete(parts, key)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return slices.Collect(maps.Values(parts)), nil
+}
+
+// GetPart reads a part once for each sweep, and notes one that is absent or someone else's.
+func (s *sweptParts) GetPart(ctx context.Context, id cloud.ID) (cloud.Part, error) {
+	if part, read := s.read[id.Key()]; read {
+		return part, nil
+	}
+	part, err := s.Backend.GetPart(ctx, id)
+	if err == nil {
+		s.read[id.Key()] = part
+	}
+	if errors.Is(err, cloud.NotFound) || err == nil && !s.pool.cfg.ref.Owns(part.Tags) && !id.Is(cloud.TypeDisk) {
+		s.pool.mem.vms.absentParts[id.Key()] = true
+	}
+	return part, err
+}
+
+// userOf returns the machine that a part serves, or nil.
+func (s singles) userOf(part cloud.Part) *inventory.Machine {
+	switch {
+	case len(part.UsedBy) == 0 || part.ID.Is(cloud.TypeAvailabilitySet):
+		return nil
+	case part.ID.Is(cloud.TypePublicIP):
+		return s.mem.roster.Find(cloud.NewID(s.backend.Subscription(), s.group, cloud.TypeVM, part.Tags.Get(provision.TagMachine)))
+	}
+	return s.mem.roster.Find(part.UsedBy[0])
+}
+
+// numberShownBy returns a machine's number if this part was made with it, and not for an earlier one of
+// its name, or else -1. A list that shows such a part also shows those of all lower numbers.
+func (s singles) numberShownBy(part cloud.Part, m *inventory.Machine) int {
+	index, ours := indexOf(m.Name, s.namePrefix())
+	stamp := m.Tags.Get(provision.TagCreated)
+	if ours && (stamp != "" && part.Tags.Get(provision.TagCreated) == stamp || !m.Created.IsZero() && !part.Created.Before(m.Created)) {
+		return index
+	}
+	return -1
+}
+
+// partsOf derives the IDs of one machine's parts of a kind.
+func (s singles) partsOf(index int, kind cloud.ResourceType) (ids []cloud.ID) {
+	for _, b := range []*blueprint{&s.cfg.wanted, s.cfg.previous} {
+		if b == nil {
+			continue
+		}
+		for _, id := range provision.PartIDs(s.backend.Subscription(), s.group, s.numbering().id(index).Name(), b.Template).Parts() {
+			if id.Is(kind) && (kind != cloud.TypePublicIP || b.Template.PublicIP) && !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
+// partsAbove returns the parts that a list may lack which is known to be whole only up to a number.
+func (s singles) partsAbove(kind cloud.ResourceType, covered int) (ids []cloud.ID) {
+	mem := &s.mem.vms
+	switch kind {
+	case cloud.TypeAvailabilitySet:
+		if s.goal == toDelete || s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet.ID != "" {
+			ids = append(ids, provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref))
+		}
+		return ids
+	case cloud.TypeDisk:
+		for _, name := range mem.strayDisks {
+			ids = append(ids, cloud.NewID(s.backend.Subscription(), s.group, kind, name))
+		}
+	}
+	numbers := mem.numbers
+	switch {
+	case s.goal == toDelete && numbers.isEmpty():
+		numbers.To = blindLookAhead
+	case s.goal == toDelete:
+		numbers = span{numbers.From - lookBack, numbers.To + lookAhead}
+	case mem.interrupted && kind != cloud.TypeDisk:
+		// The last Manager may have stopped between a machine's NIC and its VM.
+		numbers.To += lookAhead
+	}
+	for index := max(covered+1, numbers.From, numbers.To-2*maxReplicas); index < numbers.To; index++ {
+		ids = append(ids, s.partsOf(index, kind)...)
+	}
+	return ids
+}
+
+// noteStrayDisks remembers the disks of a VM that is going whose names cannot be derived, such as its image's.
+func (s singles) noteStrayDisks(vm cloud.VM) {
+	mem := &s.mem.vms
+	for _, id := range diskIDs(vm) {
+		index, _ := indexOf(vm.Name, s.namePrefix())
+		if strings.EqualFold(id.Group(), s.group) && !slices.ContainsFunc(s.partsOf(index, cloud.TypeDisk), id.Equal) && !slices.Contains(mem.strayDisks, id.Name()) {
+			mem.strayDisks = append(mem.strayDisks, id.Name())
+		}
+	}
+}
