@@ -36,6 +36,9 @@ func (m *Manager) Create(ctx context.Context, spec Spec, status Status) (Result,
 		p.claimEarly(ctx)
 		return p.wait(progress.RetryAfter, vmIsBeingMade)
 	case progress.Done && replacing:
+		if progress.Failure == nil {
+			p.status.forgetVM()
+		}
 		progress.Failure = nil // It is not the create's. Reading the VM tells what is left to do.
 	case progress.Done && progress.Failure == nil && p.disksClaimed(ctx):
 		if p.status.State == StateCreating {
@@ -50,8 +53,12 @@ func (m *Manager) Create(ctx context.Context, spec Spec, status Status) (Result,
 	vm, err := p.readVM(ctx)
 	switch {
 	case errors.Is(err, cloud.NotFound) && progress.Failure != nil:
+		p.status.forgetVM()
 		return p.fail(progress.Failure)
 	case errors.Is(err, cloud.NotFound):
+		if p.status.ProviderID != "" {
+			_ = p.forgetIfAbsent(ctx, p.spec, &p.status) // If the VM exists after all, the create collides.
+		}
 		return p.start(ctx)
 	case err == nil:
 		err = p.claimDisks(ctx, vm)
@@ -71,6 +78,7 @@ func (p *pass) start(ctx context.Context) (Result, error) {
 	} else if err != nil {
 		return p.fail(err)
 	}
+	p.clearOutliving(ctx)
 	request := p.request()
 	if p.spec.usesPoolSet() {
 		if err := p.joinPoolSet(ctx, &request); err != nil {
@@ -90,9 +98,11 @@ func (p *pass) start(ctx context.Context) (Result, error) {
 	case err != nil:
 		return p.fail(err)
 	}
+	p.status = Status{AvailabilitySetID: p.status.AvailabilitySetID, Warning: p.status.Warning, Made: request.Now.UTC(), Progress: *progress}
+	p.memory.set(p.own.VM, record{made: request.Now})
 	progress.Operation, progress.Deleting, progress.Sent = op, false, true
 	progress.Stamp = request.Now.UTC().Truncate(time.Second)
-	p.status.ProviderID, p.status.DisksClaimed = p.own.VM.ProviderID(), false
+	p.status.ProviderID = p.own.VM.ProviderID()
 	p.status.State, p.status.Created = StateCreating, Condition{Reason: ReasonCreating}
 	p.status.Labels = LabelsOf(cloud.VM{Location: p.spec.Location, Zone: p.spec.Zone, Size: p.spec.Template.Size, Spot: p.spec.Template.Spot != nil})
 	return p.wait(pollDelay, vmIsBeingMade)
@@ -102,6 +112,8 @@ func (p *pass) start(ctx context.Context) (Result, error) {
 func (p *pass) followIfPresent(ctx context.Context, cause error) (Result, error) {
 	vm, err := p.readVM(ctx)
 	switch {
+	case errors.Is(err, cloud.NotFound) && p.status.ProviderID != "":
+		return p.wait(doubtDelay, "Azure does not find the VM, which may yet exist")
 	case errors.Is(err, cloud.NotFound):
 		return p.fail(cause)
 	case err == nil:
@@ -131,6 +143,9 @@ func (p *pass) follow(ctx context.Context, vm cloud.VM, createFailure *cloud.Err
 	if cause == nil {
 		return p.created()
 	}
+	if onlyLacksPower(vm, createFailure) && !p.status.Progress.Doubt.outlasted(p.now()) {
+		return p.wait(doubtDelay, "the VM has failed and shows no power state; it is made again if that lasts")
+	}
 	if err := p.deleteVM(ctx, vm); err != nil {
 		return p.fail(err)
 	}
@@ -141,14 +156,27 @@ func (p *pass) follow(ctx context.Context, vm cloud.VM, createFailure *cloud.Err
 // have: Failed alone describes only the last write, and the VM may run workloads.
 func provisioningFailure(vm cloud.VM, createFailure *cloud.Error) *cloud.Error {
 	code := vm.FailureCode
-	if createFailure != nil && createFailure.Code != cloud.CodePreempted && (code == "" || strings.EqualFold(code, createFailure.Code)) {
+	if explains(createFailure, vm) {
 		return createFailure
 	}
-	neverPlaced := code != "" && vm.Power == ""
-	if !neverPlaced && !strings.HasPrefix(strings.ToLower(code), "osprovisioning") {
+	if !failedInOS(vm) && !onlyLacksPower(vm, createFailure) {
 		return nil
 	}
 	return &cloud.Error{Kind: cloud.KindOfCode(code), Op: "provision", Resource: vm.ID, Code: code, Message: vm.FailureMessage}
+}
+
+func explains(createFailure *cloud.Error, vm cloud.VM) bool {
+	return createFailure != nil && createFailure.Code != cloud.CodePreempted && (vm.FailureCode == "" || strings.EqualFold(vm.FailureCode, createFailure.Code))
+}
+
+func failedInOS(vm cloud.VM) bool {
+	return strings.HasPrefix(strings.ToLower(vm.FailureCode), "osprovisioning")
+}
+
+// onlyLacksPower reports whether nothing but a missing power state says that a failed VM
+// never ran. A reply may have left it out.
+func onlyLacksPower(vm cloud.VM, createFailure *cloud.Error) bool {
+	return vm.FailureCode != "" && vm.Power == "" && !failedInOS(vm) && !explains(createFailure, vm)
 }
 
 func (p *pass) created() (Result, error) {

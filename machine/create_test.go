@@ -48,7 +48,10 @@ func TestCreateMakesAndTagsEveryPart(t *testing.T) {
 
 func TestRequestsOfACreateAndADeleteBesidesPollsAndLists(t *testing.T) {
 	const four = "PUT web-1-nic, PUT web-1, GET web-1, DELETE web-1"
+	const checks = ", GET web-1-os, GET web-1-nic, DELETE web-1-nic, GET web-1-ip"
+	var lifetime time.Duration
 	for want, change := range map[string]func(*rig){
+		four + checks:                         func(*rig) { lifetime = 0 },
 		four:                                  func(*rig) {},
 		"PUT web-1-ip, GET web-1-ip, " + four: func(r *rig) { r.spec.Template.PublicIP = true },
 		"GET prod_web-as, " + four + ", GET prod_web-as": func(r *rig) {
@@ -57,9 +60,11 @@ func TestRequestsOfACreateAndADeleteBesidesPollsAndLists(t *testing.T) {
 		},
 	} {
 		r := newRig(t, fake.Switches{})
+		lifetime = 2 * time.Hour
 		change(r)
 		start := len(r.azure.Events())
 		r.must(create)
+		r.azure.Advance(lifetime)
 		r.must(remove)
 		var got []string
 		for _, event := range r.azure.EventsFrom(start) {

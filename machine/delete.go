@@ -15,7 +15,10 @@ const vmIsBeingDeleted = "the VM is being deleted"
 
 // Delete takes one step toward removing the VM, its disks, NIC and public IP, and
 // the pool's availability set if that is ours and empty. It is done only when they
-// are gone. What is not ours stays, a VM of the same name included.
+// are gone.
+//
+// What is not ours stays, and shows in [Result.Left]. A VM that may be the machine,
+// but lacks its tags, is an error with the code OwnedByOther.
 //
 // Of the spec, only Name, ResourceGroup and Pool need to be valid.
 func (m *Manager) Delete(ctx context.Context, spec Spec, status Status) (Result, error) {
@@ -23,28 +26,53 @@ func (m *Manager) Delete(ctx context.Context, spec Spec, status Status) (Result,
 	if err := spec.validateIdentity(); err != nil {
 		return p.fail(err)
 	}
+	operation := p.status.Progress.Operation
 	progress, running := p.poll(ctx)
-	switch {
+	switch sent := p.memory.of(p.own.VM); {
 	case running:
 		return p.wait(progress.RetryAfter, vmIsBeingDeleted)
 	case progress.Failure != nil:
 		return p.fail(progress.Failure)
-	case progress.Done:
+	case progress.Done && sent.deletion == operation: // In an old status it may be an earlier VM's.
+		p.memory.set(p.own.VM, record{deleted: true})
 		p.status.forgetVM()
-		return p.deleteParts(ctx, true)
+		return p.deleteParts(ctx, sent.listable)
 	}
 
 	vm, err := p.readVM(ctx)
 	switch {
-	case errors.Is(err, cloud.NotFound) || provision.IsNotOurs(err):
+	case errors.Is(err, cloud.NotFound):
 		return p.deleteParts(ctx, false)
+	case provision.IsNotOurs(err):
+		return p.leaveVM(ctx, vm)
 	case err == nil && vm.Provisioning != cloud.Deleting:
 		err = p.deleteVM(ctx, vm)
 	}
 	if err != nil {
 		return p.fail(err)
 	}
+	p.noteOutliving(vm)
 	return p.wait(pollDelay, vmIsBeingDeleted)
+}
+
+// leaveVM deals with a VM that has the machine's name and not its tags.
+func (p *pass) leaveVM(ctx context.Context, vm cloud.VM) (Result, error) {
+	tagged := "it has no owner tag"
+	if !provision.Unowned(vm.Tags) {
+		tagged = "it is tagged for " + provision.OwnerOf(vm.Tags).String()
+	}
+	if mayBeOurs := p.status.VMID != "" && (vm.UID == "" || vm.UID == p.status.VMID); mayBeOurs || !isNeighbours(vm, p.spec) {
+		return p.fail(&cloud.Error{
+			Kind: cloud.Conflict, Op: "delete", Resource: vm.ID, Code: provision.CodeNotOurs,
+			Message: fmt.Sprintf("it still exists, and is left because %s; tag it for %s to have it deleted", tagged, p.spec.Pool),
+		})
+	}
+	result, err := p.deleteParts(ctx, false)
+	if result.Done {
+		result.Left = append(result.Left, vm.ID)
+		result.Status.Warning = fmt.Sprintf("a VM named %s still exists, and is left because %s", p.spec.Name, tagged)
+	}
+	return result, err
 }
 
 // deleteVM deletes a VM that this pass has read.
@@ -60,84 +88,25 @@ func (p *pass) deleteVM(ctx context.Context, vm cloud.VM) error {
 	if err := p.settleDisks(ctx, vm); err != nil {
 		return err
 	}
+	p.noteOutliving(vm)
 	op, err := p.backend.DeleteVM(ctx, p.own.VM)
-	if err == nil {
-		p.status.State, p.status.Progress.Operation, p.status.Progress.Deleting = StateDeleting, op, true
-	}
-	return err
-}
-
-// deleteParts removes what outlived the VM. cascaded says that Azure reported the
-// VM's delete done, which should have taken the parts with it.
-func (p *pass) deleteParts(ctx context.Context, cascaded bool) (Result, error) {
-	ids, err := p.remainingParts(ctx, cascaded)
 	if err != nil {
-		return p.fail(err)
+		return err
 	}
-	request := p.request()
-	var waits []string
-	var errs []error
-	var left []cloud.ID
-	delay := provision.ReservedDelay
-	note := func(id cloud.ID, outcome provision.Outcome, err error) {
-		if err != nil {
-			errs = append(errs, err)
-		} else if outcome != provision.Gone && outcome != provision.Foreign && outcome != provision.Untagged {
-			waits = append(waits, id.Name()+" is "+string(outcome))
-			delay = min(delay, outcome.Delay())
-		}
-	}
-	for _, id := range ids {
-		if id.Equal(p.own.NIC) && len(errs) > 0 { // It may be all that shows whose a disk is.
-			break
-		}
-		outcome, err := request.Remove(ctx, p.backend, id)
-		if errors.Is(err, cloud.Throttled) {
-			return p.fail(err)
-		}
-		if outcome == provision.Foreign || outcome == provision.Untagged {
-			left = append(left, id)
-		}
-		note(id, outcome, err)
-	}
-	if set := provision.AvailabilitySetID(p.backend.Subscription(), p.spec.ResourceGroup, p.spec.Pool); p.spec.usesPoolSet() || set.Equal(p.status.AvailabilitySetID) {
-		if outcome, err := provision.RemoveAvailabilitySet(ctx, p.backend, p.spec.ResourceGroup, p.spec.Pool); outcome != provision.InUse {
-			note(set, outcome, err)
-		}
-	}
-	switch {
-	case len(errs) > 0:
-		return p.fail(merge(errs))
-	case len(waits) > 0:
-		return p.wait(delay, strings.Join(waits, "; "))
-	}
-	return Result{Done: true, Left: left}, nil
+	progress, created := &p.status.Progress, provision.CreatedAt(vm.Created, vm.Tags)
+	p.status.State, progress.Operation, progress.Deleting = StateDeleting, op, true
+	progress.Doubt, progress.ReadsMiss, progress.Removed = Doubt{}, false, nil
+	p.memory.set(p.own.VM, record{deletion: op, listable: vm.Provisioning == cloud.Succeeded && !created.IsZero() && p.now().Sub(created) > newFor})
+	return nil
 }
 
-// remainingParts lists the parts that need a fresh read. After a cascade, absence
-// from a list confirms that a part is gone. Otherwise the part may be too new to be
-// listed, and the list only adds the disks that the spec no longer names.
-func (p *pass) remainingParts(ctx context.Context, cascaded bool) ([]cloud.ID, error) {
-	ids, kinds := p.own.Parts(), []cloud.ResourceType{cloud.TypeDisk}
-	if cascaded {
-		ids, kinds = nil, []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk}
-	}
-	for _, kind := range kinds {
-		list, err := p.lists.since(ctx, p.status.Progress.Since, p.spec.ResourceGroup, kind)
-		if err != nil && !errors.Is(err, cloud.NotFound) {
-			return nil, err
-		}
-		for _, part := range list.parts {
-			if p.derives(part) && !slices.ContainsFunc(ids, part.ID.Equal) {
-				ids = append(ids, part.ID)
-			}
+// noteOutliving records the VM's own disks that Azure will not delete with it.
+func (p *pass) noteOutliving(vm cloud.VM) {
+	names := &p.status.Progress.Outliving
+	for _, disk := range vm.DataDisks {
+		inGroup := strings.EqualFold(disk.ID.Group(), p.spec.ResourceGroup)
+		if name := disk.ID.Name(); disk.MadeWithVM && !disk.DeletedWithVM && inGroup && !slices.Contains(*names, name) {
+			*names = append(slices.Clone(*names), name)
 		}
 	}
-	slices.SortStableFunc(ids, func(a, b cloud.ID) int { return deletionRank(a) - deletionRank(b) })
-	return ids, nil
-}
-
-func (p *pass) derives(part cloud.Part) bool {
-	machine, ok := provision.MachineOfDisk(part)
-	return part.ID.Equal(p.own.NIC) || part.ID.Equal(p.own.PublicIP) || ok && strings.EqualFold(machine, p.spec.Name)
 }

@@ -100,6 +100,7 @@ func TestMachinesThatGoTogetherShareTheirLists(t *testing.T) {
 		all = append(all, r.another(fmt.Sprint("web-", i)))
 		all[i].must(create)
 	}
+	r.azure.Advance(2 * time.Hour)
 	for _, one := range all {
 		_, err := one.step(remove)
 		r.ok(err)

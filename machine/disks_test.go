@@ -157,3 +157,12 @@ func TestSweepByDefaultSparesAMachineThatIsBeingMade(t *testing.T) {
 	r.must(create)
 	r.holds(everyPart...)
 }
+
+func TestReplacingAFailedVMClearsTheDisksOfItsImage(t *testing.T) {
+	inAwkwardWorlds(t, func(r *rig) {
+		r.azure.Inject(fake.ImageWithDisks(r.spec.Template.Image), fake.FailCreates(2, "OSProvisioningTimedOut"))
+		r.finish(create)
+		r.azure.Advance(time.Hour)
+		r.equal("a VM, a NIC and two disks", 4, len(r.azure.Resources()))
+	})
+}

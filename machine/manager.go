@@ -32,8 +32,9 @@ type Manager struct {
 	now     func() time.Time
 	timeout time.Duration
 	// sizes is nil if the backend has no catalog.
-	sizes *catalog.Cache
-	lists *partLists
+	sizes  *catalog.Cache
+	lists  *partLists
+	memory *memory
 
 	mu       sync.Mutex
 	failures map[Failure]int
@@ -60,6 +61,7 @@ func New(backend cloud.Cloud, opts *Options) (*Manager, error) {
 	m := &Manager{
 		backend: capable, now: now, timeout: cmp.Or(opts.Timeout, defaultTimeout),
 		lists:    &partLists{backend: capable, now: now, lists: map[listKey]partList{}},
+		memory:   &memory{now: now, records: map[string]record{}},
 		failures: map[Failure]int{},
 	}
 	if source, ok := backend.(cloud.Catalog); ok {

@@ -28,7 +28,7 @@ type pass struct {
 
 func (m *Manager) begin(action Action, spec Spec, status Status) *pass {
 	if progress := &status.Progress; progress.Action != action {
-		*progress = Progress{Action: action, Since: m.now().UTC(), Sent: progress.Action != "", VMCreated: progress.VMCreated}
+		*progress = Progress{Action: action, Since: m.now().UTC(), Sent: progress.Action != "", VMCreated: progress.VMCreated, Outliving: progress.Outliving}
 	}
 	spec = spec.normalized()
 	return &pass{Manager: m, spec: spec, own: m.ids(spec), status: status}
@@ -63,12 +63,9 @@ func (p *pass) poll(ctx context.Context) (progress cloud.Progress, running bool)
 	return progress, false
 }
 
-// readVM returns our own VM and records it in the status.
+// readVM returns our own VM and records it in the status. Finding none proves nothing.
 func (p *pass) readVM(ctx context.Context) (cloud.VM, error) {
 	vm, err := p.getOwnVM(ctx, p.spec)
-	if errors.Is(err, cloud.NotFound) {
-		p.status.forgetVM()
-	}
 	if err != nil {
 		return vm, err
 	}

@@ -4,34 +4,44 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/provision"
 )
 
 // Exists reports whether the machine's VM exists, in any state. A failed read is an
-// error, never false, and so is someone else's VM of that name.
+// error, never false, and so are someone else's VM of that name and an absence that
+// is not confirmed yet, which has the code [CodeUnconfirmed].
 func (m *Manager) Exists(ctx context.Context, spec Spec) (bool, error) {
 	if err := spec.validateIdentity(); err != nil {
 		return false, err
 	}
 	_, err := m.getOwnVM(ctx, spec)
+	id := m.ids(spec).VM
+	doubt := m.memory.of(id).missing
+	defer m.memory.update(id, func(r *record) { r.missing = doubt })
 	if errors.Is(err, cloud.NotFound) {
-		return false, nil
+		return false, m.confirmAbsence(ctx, spec, time.Time{}, &doubt)
+	}
+	if err == nil {
+		doubt = Doubt{}
 	}
 	return err == nil, err
 }
 
 // Refresh reads the VM, its NICs and their public IPs, and writes nothing. With an
 // error, what could not be read keeps its old value. The error is [cloud.NotFound]
-// only if the VM is gone.
+// only if the VM is gone. While that is in doubt it has the code [CodeUnconfirmed].
 func (m *Manager) Refresh(ctx context.Context, spec Spec, status Status) (Status, error) {
 	if err := spec.validateIdentity(); err != nil {
 		return status, err
 	}
 	vm, err := m.getOwnVM(ctx, spec)
 	if errors.Is(err, cloud.NotFound) {
-		status.forgetVM()
+		if err := m.forgetIfAbsent(ctx, spec, &status); err != nil {
+			return status, err
+		}
 	}
 	if err != nil {
 		return status, err
@@ -62,6 +72,15 @@ func (m *Manager) Refresh(ctx context.Context, spec Spec, status Status) (Status
 	return status, nil
 }
 
+// forgetIfAbsent follows a read that found no VM, and returns why that is not believed, if it is not.
+func (m *Manager) forgetIfAbsent(ctx context.Context, spec Spec, status *Status) error {
+	err := m.confirmAbsence(ctx, spec, status.Made, &status.Missing)
+	if err == nil {
+		status.forgetVM()
+	}
+	return err
+}
+
 func (m *Manager) ids(spec Spec) provision.IDs {
 	return provision.PartIDs(m.backend.Subscription(), spec.ResourceGroup, spec.Name, spec.Template)
 }
@@ -70,7 +89,7 @@ func (m *Manager) getOwnVM(ctx context.Context, spec Spec) (cloud.VM, error) {
 	id := m.ids(spec).VM
 	vm, err := m.backend.GetVM(ctx, id)
 	if err == nil && !spec.Pool.Owns(vm.Tags) {
-		return cloud.VM{}, provision.NotOurs(id, spec.Pool)
+		return vm, provision.NotOurs(id, spec.Pool)
 	}
 	return vm, err
 }

@@ -27,10 +27,14 @@ type Status struct {
 	// told once it is gone.
 	DisksClaimed bool `json:"disksClaimed,omitempty"`
 
-	// Warning tells of a difference from the spec that cannot be mended in place.
+	// Warning tells of a difference from the spec that cannot be mended in place, or
+	// of a neighbour's VM that Delete left.
 	Warning string `json:"warning,omitempty"`
-	// Progress is the Manager's own.
-	Progress Progress `json:"progress,omitzero"`
+	// The rest is the Manager's own. Made is when it sent the VM's create, and Missing
+	// how long reads have not found the VM.
+	Made     time.Time `json:"made,omitzero"`
+	Missing  Doubt     `json:"missing,omitzero"`
+	Progress Progress  `json:"progress,omitzero"`
 }
 
 // Condition says whether the VM has been provisioned. A later failure shows in
@@ -69,6 +73,14 @@ type Progress struct {
 	Failures int `json:"failures,omitempty"`
 	// VMCreated is when Azure made the VM, and so its disks.
 	VMCreated time.Time `json:"vmCreated,omitzero"`
+	// Outliving names the disks that Azure will not delete with the VM.
+	Outliving []string `json:"outliving,omitempty"`
+	// Removed are the parts whose delete Azure accepted.
+	Removed []cloud.ID `json:"removed,omitempty"`
+	// ReadsMiss says that a delete found a part that a read had not.
+	ReadsMiss bool `json:"readsMiss,omitempty"`
+	// Doubt is how long the action has waited on a reading that nothing confirms.
+	Doubt Doubt `json:"doubt,omitzero"`
 }
 
 // Action is what a Manager does to a machine.
@@ -96,6 +108,10 @@ type Result struct {
 	Left []cloud.ID
 }
 
+// CodeUnconfirmed is the code of the error for a VM that one read did not find and that
+// may yet exist. Ask again after the error's RetryAfter.
+const CodeUnconfirmed = "AbsenceUnconfirmed"
+
 // IsTerminal reports whether an error will recur until the spec changes. Every
 // other error is worth retrying.
 func IsTerminal(err error) bool { return errors.Is(err, cloud.Invalid) }
@@ -107,7 +123,7 @@ func (s *Status) observe(vm cloud.VM) {
 	if s.VMID != "" && vm.UID != "" && s.VMID != vm.UID {
 		*s = Status{Progress: s.Progress} // It described a predecessor of that name.
 	}
-	if vm.UID != "" {
+	if s.Missing = (Doubt{}); vm.UID != "" {
 		s.VMID = vm.UID
 	}
 	s.State, s.Labels, s.AvailabilitySetID = StateOf(vm), LabelsOf(vm), vm.AvailabilitySetID
@@ -122,5 +138,5 @@ func (s *Status) forgetVM() {
 	if created.True {
 		created = Condition{Reason: ReasonMissing, Message: "the VM no longer exists"}
 	}
-	*s = Status{Created: created, AvailabilitySetID: s.AvailabilitySetID, Progress: s.Progress}
+	*s = Status{Created: created, AvailabilitySetID: s.AvailabilitySetID, Missing: s.Missing, Progress: s.Progress}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -43,6 +44,17 @@ func EnsureAvailabilitySet(ctx context.Context, backend Backend, want Availabili
 	part := cloud.NewPart{
 		ID: id, Location: want.Location, Tags: want.Tags.With(OwnerTags(want.Pool, want.Now)),
 		FaultDomains: cmp.Or(want.FaultDomains, defaultFaultDomains),
+	}
+	// This create cannot be conditional, so a read that missed the set would have it written over.
+	listed, err := backend.ListParts(ctx, want.Group, cloud.TypeAvailabilitySet)
+	if err != nil {
+		return cloud.Part{}, err
+	}
+	if i := slices.IndexFunc(listed, func(set cloud.Part) bool { return set.ID.Equal(id) }); i >= 0 {
+		if !want.Pool.Owns(listed[i].Tags) || listed[i].FaultDomains != part.FaultDomains {
+			return cloud.Part{}, pending(id, "a list shows it and a read does not", ReservedDelay)
+		}
+		part.Tags = listed[i].Tags.With(part.Tags)
 	}
 	if _, err := backend.CreatePart(ctx, part); err != nil {
 		return cloud.Part{}, err

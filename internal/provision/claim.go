@@ -105,7 +105,7 @@ func (c *Claims) due(vm cloud.VM, d vmDisk) bool {
 	if !seen {
 		return !c.Inherited() || d.keep || !d.derived
 	}
-	_, change := d.retag(disk, cloud.PoolRef{Owner: vm.Tags.Get(cloud.TagOwner), Pool: vm.Tags.Get(cloud.TagPool)}, vm)
+	_, change := d.retag(disk, OwnerOf(vm.Tags), vm)
 	return change
 }
 

@@ -109,11 +109,16 @@ func OwnerTags(pool cloud.PoolRef, now time.Time) cloud.Tags {
 	return pool.Tags().With(cloud.Tags{TagCreated: now.UTC().Format(time.RFC3339)})
 }
 
-// CreatedAt returns the time that Azure shows, else the one in tags, else zero.
+// OwnerOf returns the pool that tags name.
+func OwnerOf(tags cloud.Tags) cloud.PoolRef {
+	return cloud.PoolRef{Owner: tags.Get(cloud.TagOwner), Pool: tags.Get(cloud.TagPool)}
+}
+
+// CreatedAt returns the later of the time that Azure shows and the one in tags, either
+// of which may be zero. So a clock that is off makes nothing seem older than it is.
 func CreatedAt(shown time.Time, tags cloud.Tags) time.Time {
-	if !shown.IsZero() {
-		return shown
+	if tagged, _ := time.Parse(time.RFC3339, tags.Get(TagCreated)); tagged.After(shown) {
+		return tagged
 	}
-	tagged, _ := time.Parse(time.RFC3339, tags.Get(TagCreated))
-	return tagged
+	return shown
 }

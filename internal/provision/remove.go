@@ -98,6 +98,15 @@ func RemoveVMO(ctx context.Context, backend SetBackend, id cloud.ID, ours func(c
 	return outcomeOfDelete(backend.DeleteScaleSet(ctx, id))
 }
 
+// OutcomeOfProbe reads the reply to the delete of a NIC or scale set that a read did not
+// find. Unlike a read, it is Gone only if the resource is.
+func OutcomeOfProbe(op cloud.Operation, err error) (Outcome, error) {
+	if op == "" && err == nil {
+		return Gone, nil
+	}
+	return outcomeOfDelete(op, err)
+}
+
 func outcomeOfRead(err error) (Outcome, error) {
 	if errors.Is(err, cloud.NotFound) {
 		return Gone, nil

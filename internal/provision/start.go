@@ -32,11 +32,15 @@ type Request struct {
 }
 
 // Remove reads a part afresh, and deletes it if it was made for the machine and is
-// unused. One that someone has put to another use is Foreign.
-func (r Request) Remove(ctx context.Context, backend Backend, id cloud.ID) (Outcome, error) {
+// unused. One that someone has put to another use is Foreign. listed is what a list
+// shows of a disk, if anything.
+func (r Request) Remove(ctx context.Context, backend Backend, id cloud.ID, listed cloud.Part) (Outcome, error) {
 	ids := PartIDs(backend.Subscription(), r.Group, r.Name, r.Template)
 	if id.Is(cloud.TypeDisk) {
-		return RemoveDisk(ctx, backend, id, r.ownsDisk)
+		return RemoveDisk(ctx, backend, id, func(disk, nic cloud.Part) bool {
+			tagsLeftOut := len(disk.Tags) == 0 && (!Unowned(listed.Tags) || kept(listed))
+			return !tagsLeftOut && r.ownsDisk(disk, nic)
+		})
 	}
 	elsewhere := func(user cloud.ID) bool { return !user.Equal(ids.VM) && !user.Parent().Equal(ids.NIC) }
 	return RemovePart(ctx, backend, id, func(part cloud.Part) bool {
