@@ -71,6 +71,8 @@ type pass struct {
 	sets   []cloud.ScaleSet
 	result Result
 	errs   []error
+	// deleting says that the pass is a Delete.
+	deleting bool
 	// stopped says that no more requests should be sent.
 	stopped bool
 }

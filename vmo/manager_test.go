@@ -62,7 +62,9 @@ func TestListedSetWithoutOurTagsIsUsedButNeverDeleted(t *testing.T) {
 	c.list = vmo.Dependencies{legacy}
 	c.complete(reconcile, cleanup)
 	c.same("list", vmo.Dependencies{legacy}, c.list)
-	c.complete(deleteAll)
+	if _, err := c.settle(deleteAll); !errors.Is(err, cloud.Conflict) {
+		t.Errorf("got %v", err)
+	}
 	c.sets("legacy")
 }
 

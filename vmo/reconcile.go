@@ -64,7 +64,13 @@ func (p *pass) ensure(ctx context.Context, i int) error {
 	}
 	set, found, err := p.recorded(ctx, shape)
 	if err == nil && !found {
-		set, found, err = tagged(shape, p.sets)
+		set, found, err = p.tagged(ctx, shape)
+	}
+	// A list may show for an hour a state that lasted seconds.
+	if err == nil && found && set.Provisioning != cloud.Succeeded {
+		if fresh, err := p.backend.GetScaleSet(ctx, set.ID); err == nil && fresh.Provisioning != "" {
+			set.Provisioning = fresh.Provisioning
+		}
 	}
 	if err == nil && !found {
 		set, err = p.create(ctx, shape)
@@ -111,14 +117,21 @@ func (p *pass) recorded(ctx context.Context, shape Shape) (set cloud.ScaleSet, f
 	if !shape.mayUse(set) {
 		return set, false, provision.NotOurs(set.ID, shape.Pool)
 	}
-	found, err = shape.fits(set)
+	found, err = p.fits(ctx, shape, set)
 	return set, found, err
+}
+
+func (p *pass) listed(id cloud.ID) (cloud.ScaleSet, bool) {
+	if i := slices.IndexFunc(p.sets, func(set cloud.ScaleSet) bool { return set.ID.Equal(id) }); i >= 0 {
+		return p.sets[i], true
+	}
+	return cloud.ScaleSet{}, false
 }
 
 // lookUp confirms a set's absence with a read, because a list may lag.
 func (p *pass) lookUp(ctx context.Context, id cloud.ID) (cloud.ScaleSet, bool, error) {
-	if i := slices.IndexFunc(p.sets, func(set cloud.ScaleSet) bool { return set.ID.Equal(id) }); i >= 0 {
-		return p.sets[i], true, nil
+	if set, listed := p.listed(id); listed {
+		return set, true, nil
 	}
 	if _, err := cloud.ParseID(string(id)); err != nil || !id.Is(cloud.TypeScaleSet) {
 		return cloud.ScaleSet{}, false, &cloud.FieldError{Field: "dependencies", Cause: fmt.Sprintf("%.200q is not the ID of a scale set", id)}
@@ -131,12 +144,12 @@ func (p *pass) lookUp(ctx context.Context, id cloud.ID) (cloud.ScaleSet, bool, e
 }
 
 // tagged returns the one set that carries the pool's tags and fits.
-func tagged(shape Shape, sets []cloud.ScaleSet) (match cloud.ScaleSet, found bool, err error) {
-	for _, set := range sets {
+func (p *pass) tagged(ctx context.Context, shape Shape) (match cloud.ScaleSet, found bool, err error) {
+	for _, set := range p.sets {
 		if !shape.Pool.Owns(set.Tags) || set.Provisioning == cloud.Deleting {
 			continue
 		}
-		switch fits, err := shape.fits(set); {
+		switch fits, err := p.fits(ctx, shape, set); {
 		case err != nil:
 			return match, false, err
 		case fits && found:
@@ -168,12 +181,22 @@ func (s Shape) mayUse(set cloud.ScaleSet) bool {
 
 // fits reports whether a set can serve the pool. A reply that does not say is an
 // error, so that it never leads to a second set or to a delete.
-func (s Shape) fits(set cloud.ScaleSet) (bool, error) {
+func (p *pass) fits(ctx context.Context, shape Shape, set cloud.ScaleSet) (bool, error) {
 	if set.Orchestration != "" && !provision.IsVMO(set) {
 		return false, nil
 	}
-	if set.Orchestration == "" || set.FaultDomains == 0 {
-		return false, &cloud.Error{Kind: cloud.UnknownOutcome, Op: "read", Resource: set.ID, Message: "the reply lacks the orchestration mode or the fault domain count"}
+	want := provision.VMOShape{FaultDomains: shape.FaultDomains, Zones: shape.Zones}
+	fit := provision.FitOfVMO(shape.Pool, want, set)
+	if listed, ok := p.listed(set.ID); ok && fit == provision.FitUnknown && set.FaultDomains != 0 {
+		// It may have no zones, which takes a second reading to tell.
+		fresh, err := p.backend.GetScaleSet(ctx, set.ID)
+		if err != nil {
+			return false, err
+		}
+		fit = provision.FitOfVMO(shape.Pool, want, listed, fresh)
 	}
-	return set.FaultDomains == s.FaultDomains && slices.Equal(sorted(set.Zones), sorted(s.Zones)), nil
+	if set.Orchestration == "" || fit == provision.FitUnknown {
+		return false, &cloud.Error{Kind: cloud.UnknownOutcome, Op: "read", Resource: set.ID, Message: "the reply lacks the orchestration mode, the fault domain count or the zones"}
+	}
+	return fit == provision.Fits, nil
 }
