@@ -33,6 +33,10 @@ func (p *pass) takeOver(ctx context.Context) bool {
 		return false
 	case p.leaving():
 		return true
+	case len(p.members) == 0 && p.cfg.Kind == KindMachines && !(singles{p}).verify(ctx):
+		return false
+	case len(p.mem.sets)+len(p.members) == 0 && !p.noSetIsMissing(""):
+		return false
 	case len(p.mem.sets)+len(p.members) == 0 && !p.hasAdopted():
 		p.blockAbsent(p.cfg.Existing.IDs[0])
 		return false
@@ -216,7 +220,9 @@ func (p *pass) adoptParts(ctx context.Context, vm cloud.VM) error {
 		if err != nil {
 			return err
 		}
-		if !found {
+		if !found && strings.EqualFold(queue[0].Group(), p.group) {
+			return notFoundYet(queue[0], vm.Name)
+		} else if !found {
 			continue
 		}
 		queue = append(queue, part.PublicIPs...)
@@ -225,6 +231,11 @@ func (p *pass) adoptParts(ctx context.Context, vm cloud.VM) error {
 		}
 	}
 	return nil
+}
+
+// notFoundYet is for a part that a read misses while its VM shows it. Passed over, it would keep the wrong tags.
+func notFoundYet(part cloud.ID, vm string) error {
+	return &cloud.Error{Kind: cloud.Conflict, Op: "get", Resource: part, Message: "it is not found, though " + vm + " has it"}
 }
 
 // adoptAvailabilitySets takes those that hold only the pool's machines. One that the spec
@@ -238,6 +249,9 @@ func (p *pass) adoptAvailabilitySets(ctx context.Context, vms []*member) error {
 		}
 		seen[id.Key()] = true
 		set, found, err := p.partInGroup(ctx, id)
+		if err == nil && !found && strings.EqualFold(id.Group(), p.group) {
+			err = notFoundYet(id, m.Name)
+		}
 		shared := slices.ContainsFunc(set.UsedBy, func(vm cloud.ID) bool { return p.mem.roster.Find(vm) == nil })
 		if found && !shared {
 			err = p.adoptPart(ctx, set, nil)
@@ -254,7 +268,10 @@ func (p *pass) partInGroup(ctx context.Context, id cloud.ID) (part cloud.Part, f
 	if !strings.EqualFold(id.Group(), p.group) {
 		return cloud.Part{}, false, nil
 	}
-	part, err = p.parts.GetPart(ctx, id)
+	// Tags are written whole, so one reply that lacks them is not enough.
+	if part, err = p.parts.GetPart(ctx, id); err == nil && len(part.Tags) == 0 {
+		part, err = p.parts.GetPart(ctx, id)
+	}
 	if errors.Is(err, cloud.NotFound) {
 		return cloud.Part{}, false, nil
 	}

@@ -94,9 +94,8 @@ func (p *pass) describePool() {
 		current = uniform{p}.current()
 	default:
 		// A pool at rest has nothing outside the numbers of its VMs.
-		if current, p.memo.Numbers, p.memo.Disks = (singles{p}).vmo(), (singles{p}).noteNumbers(), nil; !p.Done {
-			disks := p.mem.vms.strayDisks
-			p.memo.Numbers, p.memo.Disks = p.mem.vms.numbers, disks[max(0, len(disks)-maxStoredDisks):]
+		if current, p.memo.Numbers, p.memo.Parts = (singles{p}).vmo(), (singles{p}).noteNumbers(), nil; !p.Done {
+			p.memo.Numbers, p.memo.Parts = p.mem.vms.numbers, p.mem.vms.otherParts.last(maxStoredParts)
 		}
 	}
 	p.memo.Sets = nil

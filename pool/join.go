@@ -154,7 +154,7 @@ func (p *pass) noteDepartures() {
 		p.mem.lastGone, p.mem.vms.litter = p.now, true
 		delete(p.mem.absences, m.Key)
 		if p.noteScaledIn(m); m.ID.Is(cloud.TypeVM) && p.cfg.Kind != KindAKS {
-			singles{p}.noteStrayDisks(m.VM)
+			singles{p}.noteOtherParts(m.VM)
 			p.mem.vms.readPartsAgain()
 		}
 	}

@@ -16,7 +16,7 @@ func (p *pass) nothingIsLeft(ctx context.Context) bool {
 		return false
 	}
 	vouched := p.mem.sawSet && p.cfg.Kind == KindUniform || p.cfg.Kind != KindUniform && (p.goal == toRelease || singles{p}.isOld())
-	if p.cfg.Kind == KindUniform && !vouched && p.mem.readAllIn == p.mem.passes && p.hasAnotherKind(ctx) {
+	if p.cfg.Kind == KindUniform && !vouched && p.mem.rereading && p.hasAnotherKind(ctx) {
 		return false
 	}
 	if i := slices.IndexFunc(p.mem.listedSets, uniform{p}.isPredecessorInList); i >= 0 && p.cfg.Kind == KindUniform {

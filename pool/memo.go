@@ -25,8 +25,8 @@ type memo struct {
 	Sets []string `json:"sets,omitempty"`
 	// Numbers spans the single VMs, and their parts, that a lagging list may lack.
 	Numbers span `json:"numbers,omitzero"`
-	// Disks are such leftovers as have names of Azure's making.
-	Disks []string `json:"disks,omitempty"`
+	// Parts are such leftovers as have other names.
+	Parts partNames `json:"parts,omitempty"`
 	// Absent lets the next Manager go on with the runs of readings that this one began.
 	Absent inventory.Absences `json:"absent,omitempty"`
 	// Refused says that the last attempt at adoption met objections.
@@ -61,7 +61,7 @@ type span struct {
 // These keep Status small while a whole pool goes or is missing.
 const (
 	maxStoredAbsences = 16
-	maxStoredDisks    = 64
+	maxStoredParts    = 48
 )
 
 // maxSpan is the widest that a Status is trusted with, since each number may cost reads.

@@ -28,8 +28,8 @@ type memory struct {
 	passes int
 	// stale asks the next pass to read everything again.
 	stale bool
-	// readAllIn numbers the last pass that did.
-	readAllIn int
+	// rereading says that it is being done, which failed reads may spread over several passes.
+	rereading bool
 	holds     [requestClasses]hold
 
 	roster inventory.Roster
@@ -67,6 +67,8 @@ type memory struct {
 	goneSets    map[string]bool
 	// listedSets is the last list of the group's sets. It is shared with other pools.
 	listedSets []cloud.ScaleSet
+	// setsTried are the sets that have been looked for by name since setsDue was set.
+	setsTried []cloud.ID
 	// sawSet says that a direct read has shown a set as the pool's.
 	sawSet bool
 	// setsAt is the time of the last list of sets, and setsDue says that another must be read.
@@ -105,7 +107,7 @@ func newMemory(now time.Time) *memory {
 
 // resume takes over what the last Manager had yet to finish.
 func (m *memory) resume(stored memo) {
-	m.absences, m.vms.strayDisks = stored.Absent, stored.Disks[:min(len(stored.Disks), maxStoredDisks)]
+	m.absences, m.vms.otherParts = stored.Absent, stored.Parts.last(maxStoredParts)
 	m.vms.interrupted = m.statusLost || !stored.Progress.At.IsZero()
 	if n := stored.Numbers; n.From >= 0 && n.To-n.From <= maxSpan && n.To < maxIndex {
 		m.vms.numbers = n
@@ -182,8 +184,8 @@ type vmMemory struct {
 	absentParts map[string]bool
 	roundAt     time.Time
 	secondRound bool
-	// strayDisks are the names of disks that may be left over and that cannot be derived.
-	strayDisks []string
+	// otherParts may be left over, and have names that cannot be derived.
+	otherParts partNames
 	// interrupted says that the last Manager may have stopped in mid-work, and no sweep has ended since.
 	interrupted bool
 	// lastCleared is when a sweep last deleted something.

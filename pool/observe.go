@@ -18,7 +18,7 @@ func (p *pass) observe(ctx context.Context, r reader) bool {
 		return false
 	}
 	if mem := p.mem; mem.stale {
-		mem.stale, mem.setsDue, mem.vms.listedIn, mem.readAllIn = false, true, 0, mem.passes
+		mem.stale, mem.setsDue, mem.vms.listedIn, mem.rereading, mem.setsTried = false, true, 0, true, nil
 		for _, set := range mem.sets {
 			set.readIn, set.listedIn = 0, 0
 		}

@@ -129,7 +129,7 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 	defer func(before hold) {
 		// Reads come late in a pass too, so only a whole pass without a failed one ends their back-off.
 		if h := &p.mem.holds[reading]; p.observed && h.failures == before.failures && !p.now.Before(h.until) {
-			*h = hold{}
+			*h, p.mem.rereading = hold{}, false
 		}
 	}(p.mem.holds[reading])
 

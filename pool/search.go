@@ -62,7 +62,7 @@ func (p *pass) guesses(r reader) (vms []cloud.VM) {
 	lacking := slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool {
 		return !set.disagrees.IsZero() || set.unlisted > 0 && set.listedAt.After(set.scaledAt)
 	})
-	if p.mem.nodesEcho || p.mem.nodesSearched && !lacking && (!p.leaving() || p.mem.readAllIn != p.mem.passes) {
+	if p.mem.nodesEcho || p.mem.nodesSearched && !lacking && (!p.leaving() || !p.mem.rereading) {
 		return nil
 	}
 	numberings := r.numberings()
@@ -143,11 +143,11 @@ const keyPool = "pool"
 // until that has long been so, or just once if something else vouches for it.
 func (p *pass) staysAbsent(vouched bool) bool {
 	run, begun := p.mem.absences[keyPool]
-	if p.mem.readAllIn == p.mem.passes {
+	if p.mem.rereading {
 		run, begun = p.mem.absences.Note(keyPool, p.now), true
-		if vouched || run.Lasting() {
-			return true
-		}
+	}
+	if run.Lasting() || vouched && p.mem.rereading {
+		return true
 	}
 	p.wait(ReasonCleaningUp, "nothing is left; reading again, since Azure can deny what exists for some minutes")
 	if p.mem.stale = !begun || vouched || p.dueAt(run.Recheck()); p.mem.stale {

@@ -55,7 +55,7 @@ func (p *pass) readSets(ctx context.Context, every time.Duration, expected ...cl
 			expected = append(expected, p.cfg.Existing.IDs...)
 		}
 		for _, id := range expected {
-			if _, err := cloud.ParseID(string(id)); err == nil && !slices.ContainsFunc(worthReading, id.Equal) && p.findSet(id) == nil {
+			if _, err := cloud.ParseID(string(id)); err == nil && !slices.ContainsFunc(worthReading, id.Equal) && p.findSet(id) == nil && !slices.Contains(mem.setsTried, id) {
 				worthReading = append(worthReading, id)
 			}
 		}
@@ -64,8 +64,9 @@ func (p *pass) readSets(ctx context.Context, every time.Duration, expected ...cl
 		if _, err := p.readSet(ctx, id); err != nil {
 			return err
 		}
+		mem.setsTried = append(mem.setsTried, id)
 	}
-	mem.setsAt, mem.setsDue = at, false
+	mem.setsAt, mem.setsDue, mem.setsTried = at, false, nil
 	p.dueAt(at.Add(every))
 	return nil
 }

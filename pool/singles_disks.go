@@ -55,7 +55,10 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 		stored, _ := list.looks.Load(incarnation{m.Key, m.FirstSeen})
 		last, _ := stored.(look)
 		// Until a read shows a machine's disks, those of its image are unknown.
-		if last.complete || len(m.NICs) > 0 && list.claims.Settled(m.VM, s.target.Template) {
+		if last.complete {
+			continue
+		} else if len(m.NICs) > 0 && list.claims.Settled(m.VM, s.target.Template) {
+			list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{last.at, m.Provisioning.Settled()})
 			continue
 		}
 		pause := max(claimDelay, last.at.Sub(m.FirstSeen)/2)

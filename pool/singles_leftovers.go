@@ -124,16 +124,14 @@ func (s singles) partsOf(index int, kind cloud.ResourceType) (ids []cloud.ID) {
 // partsAbove returns the parts that a list may lack which is known to be whole only up to a number.
 func (s singles) partsAbove(kind cloud.ResourceType, covered int) (ids []cloud.ID) {
 	mem := &s.mem.vms
-	switch kind {
-	case cloud.TypeAvailabilitySet:
+	for _, name := range mem.otherParts[kind] {
+		ids = append(ids, cloud.NewID(s.backend.Subscription(), s.group, kind, name))
+	}
+	if kind == cloud.TypeAvailabilitySet {
 		if s.goal == toDelete || s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet.ID != "" {
 			ids = append(ids, provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref))
 		}
 		return ids
-	case cloud.TypeDisk:
-		for _, name := range mem.strayDisks {
-			ids = append(ids, cloud.NewID(s.backend.Subscription(), s.group, kind, name))
-		}
 	}
 	numbers := mem.numbers
 	switch {
@@ -151,13 +149,35 @@ func (s singles) partsAbove(kind cloud.ResourceType, covered int) (ids []cloud.I
 	return ids
 }
 
-// noteStrayDisks remembers the disks of a VM that is going whose names cannot be derived, such as its image's.
-func (s singles) noteStrayDisks(vm cloud.VM) {
+// noteOtherParts remembers those parts of a VM that is going whose names cannot be derived, such as
+// the disks of its image or all parts of an adopted one.
+func (s singles) noteOtherParts(vm cloud.VM) {
 	mem := &s.mem.vms
-	for _, id := range diskIDs(vm) {
-		index, _ := indexOf(vm.Name, s.namePrefix())
-		if strings.EqualFold(id.Group(), s.group) && !slices.ContainsFunc(s.partsOf(index, cloud.TypeDisk), id.Equal) && !slices.Contains(mem.strayDisks, id.Name()) {
-			mem.strayDisks = append(mem.strayDisks, id.Name())
+	index, _ := indexOf(vm.Name, s.namePrefix())
+	derived := provision.PartIDs(s.backend.Subscription(), s.group, s.numbering().id(index).Name(), s.cfg.Template).Parts()
+	derived = append(derived, provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref))
+	for _, id := range append(ownParts(vm), vm.AvailabilitySetID) {
+		i := slices.IndexFunc(partTypes, id.Is)
+		if i < 0 || !strings.EqualFold(id.Group(), s.group) || slices.ContainsFunc(derived, id.Equal) || slices.Contains(mem.otherParts[partTypes[i]], id.Name()) {
+			continue
+		}
+		if mem.otherParts == nil {
+			mem.otherParts = partNames{}
+		}
+		mem.otherParts[partTypes[i]] = append(mem.otherParts[partTypes[i]], id.Name())
+	}
+}
+
+// partNames are the names of parts in the pool's group, by kind.
+type partNames map[cloud.ResourceType][]string
+
+// last returns a copy with at most n names of each kind.
+func (all partNames) last(n int) partNames {
+	kept := partNames{}
+	for _, kind := range partTypes {
+		if names := all[kind]; len(names) > 0 {
+			kept[kind] = slices.Clone(names[max(0, len(names)-n):])
 		}
 	}
+	return kept
 }

@@ -47,7 +47,8 @@ func (s singles) read(ctx context.Context) error {
 	if s.cfg.Kind == KindFlexible {
 		expected = append(expected, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones)))
 	}
-	if s.leaving() && s.cfg.Kind != KindAKS {
+	// While a Delete waits out a false 404, the first and the last round will do.
+	if run, waiting := s.mem.absences[keyPool]; s.leaving() && (!waiting || run.Lasting() || s.mem.passes == 1) {
 		expected = s.possibleVMOs()
 	}
 	// A VMO that has members cannot vanish, and a create finds out about an empty one.
@@ -260,6 +261,8 @@ func (s singles) consistent() bool {
 			return false
 		}
 	}
+	// A missing VMO keeps the pool from being done, but its VMs do not depend on it.
+	s.noSetIsMissing("")
 	return true
 }
 
@@ -366,8 +369,13 @@ func (s singles) unlistedNames() []cloud.ID {
 		from = max(from, known.From-lookBack)
 	}
 	ids := s.unknown(n, from, max(highest+1, known.To)+ahead)
-	if s.cfg.Existing != nil && s.cfg.Kind == KindMachines && s.leaving() {
-		ids = append(ids, s.cfg.Existing.IDs...)
+	// A list that shows a VM of the pool's making also shows those that it adopted before, though perhaps untagged.
+	if s.cfg.Existing != nil && s.cfg.Kind == KindMachines && (s.leaving() || s.highest(n, isListed) < 0) {
+		for _, id := range s.cfg.Existing.IDs {
+			if s.mem.roster.Find(id) == nil && s.mem.foreign[id.Key()] == "" {
+				ids = append(ids, id)
+			}
+		}
 	}
 	return ids
 }

@@ -197,7 +197,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		return false
 	}
 	if mem.interrupted = false; s.goal != toDelete && (len(mem.absentParts) == 0 || mem.secondRound) {
-		mem.numbers, mem.strayDisks = present, nil
+		mem.numbers, mem.otherParts = present, nil
 	}
 	// Protected machines may be of any earlier template.
 	if !s.now.Before(wholeAt) && s.cfg.Existing == nil && s.count(func(m *member) bool { return m.Outdated != "" }) == 0 {

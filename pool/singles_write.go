@@ -339,7 +339,7 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 	}
 	victims = s.withDisksClaimed(ctx, s.confirm(ctx, victims[:min(len(victims), maxBatch)]))
 	for _, v := range victims {
-		s.noteStrayDisks(v.vm.VM)
+		s.noteOtherParts(v.vm.VM)
 	}
 	errs := s.inParallel(len(victims), true, func(i int) (err error) {
 		victims[i].vm.Deletion, err = s.machines.DeleteVM(ctx, victims[i].vm.ID)

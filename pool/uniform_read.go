@@ -229,7 +229,7 @@ func (u uniform) followDeletes(ctx context.Context, set *scaleSet) (seemsOver bo
 	for _, m := range going {
 		listed := set.listedIn == u.mem.passes && m.Provisioning == cloud.Deleting && !m.Unlisted
 		// What a list lacks needs no read of its own, unless the set does not bear the list out.
-		overdue := u.now.Sub(m.DeletingSince) > slowDelete || set.Provisioning.Settled()
+		overdue := u.now.Sub(m.DeletingSince) > slowDelete || set.Provisioning.Settled() || m.Deletion == ""
 		due := !m.Missing && !m.Unlisted || overdue && !u.now.Before(u.mem.absences[m.Key].Recheck())
 		if due && !listed && reads < maxBatch/4 {
 			reads++
@@ -314,13 +314,14 @@ func (u uniform) crossCheck(set *scaleSet, n tally) {
 	for _, m := range u.mem.roster.All() {
 		switch {
 		case !isInstanceOf(m.ID, set.ID):
-		case m.Missing || m.Deleting() && m.Unlisted:
+		case m.Missing || m.Deleting() && m.Unlisted && m.Deletion != "":
 			unseen = append(unseen, m)
 		case !m.Confirmed && !m.Ready && !m.Deleting() && !m.Since.IsZero():
 			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.live
 		}
 	}
-	if !set.Provisioning.Settled() {
+	// AKS deletes instances without keeping their set busy.
+	if agents := u.mem.agentPool; !set.Provisioning.Settled() || agents != nil && !agents.Provisioning.Settled() {
 		return
 	}
 	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed

@@ -182,7 +182,10 @@ func (u uniform) deleteInstances(ctx context.Context, set *scaleSet, batch []vic
 			running++
 		}
 	}
-	_, err := u.instances.DeleteInstances(ctx, set.ID, ids)
+	op, err := u.instances.DeleteInstances(ctx, set.ID, ids)
+	for _, v := range batch {
+		v.vm.Deletion = op
+	}
 	if errors.Is(err, cloud.Invalid) || errors.Is(err, cloud.NotFound) {
 		// One of them may have gone since it was read.
 		set.listedIn = 0

@@ -18,7 +18,7 @@ type Machine struct {
 	// Fresh says that the VM was first seen while it was being created.
 	Fresh bool
 	// DeletingSince is when the pool deleted the VM or first saw it deleting, and Deletion the
-	// pool's own delete of a single VM.
+	// pool's own delete, if Azure accepted it.
 	DeletingSince time.Time
 	Deletion      cloud.Operation
 	// ReadAt is the last read that covered the VM, StatusAt the last with its power, and

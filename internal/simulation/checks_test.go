@@ -39,7 +39,7 @@ func (r *run) checkPass(s *subject, res pool.Result, err error, requests int) {
 
 func (r *run) checkPlan(s *subject) {
 	before := r.sim.Counts()
-	plan, err := r.manager.Plan(r.ctx, s.spec, s.status)
+	plan, err := r.manager.Plan(r.ctx, s.given(), s.status)
 	shown, _ := json.Marshal([]any{plan, fmt.Sprint(err)})
 	if r.sim.WritesSince(before) > 0 || bytes.Contains(shown, []byte(secret)) || bytes.Contains(shown, []byte("panic")) {
 		r.fail(s, "bad plan", "%d writes: %s", r.sim.WritesSince(before), shown)
@@ -68,7 +68,7 @@ func (r *run) hadUnseenLoss(s *subject) bool {
 
 // checkActions holds what a pass began against what the spec forbids, and a halt against its cause.
 func (r *run) checkActions(s *subject, res pool.Result) {
-	if reason := res.Status.Condition(pool.Degraded).Reason; (reason == pool.ReasonHalted || reason == pool.ReasonRolledBack) && !r.mayHalt {
+	if reason := res.Status.Condition(pool.Degraded).Reason; (reason == pool.ReasonHalted || reason == pool.ReasonRolledBack) && !r.mayHalt && !r.hadFailure() {
 		r.fail(s, "halted for nothing", "%s", res.Status.Condition(pool.Degraded).Message)
 	}
 	if s.deleting || len(res.Actions) == 0 || len(s.spec.Protect)+len(s.spec.Rollout.Windows) == 0 {
@@ -82,11 +82,15 @@ func (r *run) checkActions(s *subject, res pool.Result) {
 		case i < 0 || slices.Contains(s.removed, vm.UID):
 		case slices.Contains(s.spec.Protect, vm.UID):
 			r.fail(s, "protected node taken", "%v", res.Actions[i])
-		case len(s.spec.Rollout.Windows) > 0 && r.Now().Minute()%20 >= 10 && !r.mayHalt && !vm.Evicted && s.lastLoss.IsZero() && !s.outOfModels &&
+		case len(s.spec.Rollout.Windows) > 0 && r.Now().Minute()%20 >= 10 && !r.mayHalt && !r.hadFailure() && !vm.Evicted && s.lastLoss.IsZero() && !s.outOfModels &&
 			!strings.Contains(res.Actions[i].Reason, "is one of ten"):
 			r.fail(s, "drained outside the window", "%v at %v", res.Actions[i], r.Now())
 		}
 	}
+}
+
+func (r *run) hadFailure() bool {
+	return slices.ContainsFunc(r.sim.AllVMs(), func(vm fake.VM) bool { return vm.Failed && vm.ReadyAt.IsZero() })
 }
 
 // checkEndState holds the world's truth against each spec.

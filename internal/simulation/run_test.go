@@ -39,11 +39,11 @@ type run struct {
 	sim  *fake.Cloud
 	logf func(format string, args ...any)
 
-	overWire, noDrain bool
-	imagesHaveDisks   bool
-	parallel          int
-	manager           *pool.Manager
-	log               bytes.Buffer
+	overWire, noDrain  bool
+	imagesHaveDisks    bool
+	pageSize, parallel int
+	manager            *pool.Manager
+	log                bytes.Buffer
 	// skew is how far the controller's clock is off.
 	skew time.Duration
 
@@ -78,6 +78,7 @@ func newRun(ctx context.Context, seed uint64) *run {
 		opts.Switches = fake.RandomSwitches(seed)
 	}
 	r.sim, r.overWire, r.noDrain = fake.New(&opts), seed%8 == 0, r.chance(0.15)
+	r.pageSize = opts.PageSize
 	r.parallel, r.skew = pick(r, 1, 1, 1, 1, 1, 1, 1, 4), pick(r, append(skews, 0, 0, 0, 0, 0, 0, 0, 0, 0)...)
 	r.sim.ExpectSecret(secret)
 	return r
@@ -238,7 +239,7 @@ func (r *run) pass(deadline time.Time) *subject {
 	} else if s.releasing {
 		do = r.manager.Release
 	}
-	res, err := do(ctx, s.spec, s.status)
+	res, err := do(ctx, s.given(), s.status)
 	r.crash = nil
 	if r.logf != nil {
 		r.say("%s/%s done=%t next=%v %+v %v %v stalled=%t err=%v", s.spec.Owner, s.spec.Name, res.Done, res.RequeueAfter,

@@ -96,6 +96,10 @@ func (r *run) adopt(s *subject) {
 			ids = append(ids, vm.ID)
 		}
 	}
+	// Only a list can name the members of a Flexible set that the pool did not make.
+	if s.spec.Kind == pool.KindFlexible {
+		r.sim.Advance(2 * time.Hour)
+	}
 	before := r.sim.VMs()
 	r.leave(s, "release")
 

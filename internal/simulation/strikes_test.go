@@ -91,7 +91,7 @@ func (r *run) strike(s *subject) {
 		what = "crash"
 	}
 	r.say("strike %s/%s: %s %s", s.spec.Owner, s.spec.Name, what, vm.Name)
-	r.mayHalt = r.mayHalt || slices.Contains([]string{"bad image", "failed creates", "sick canaries", "unready", "outage", "label", "scale", "foreign"}, what)
+	r.mayHalt = r.mayHalt || slices.Contains([]string{"bad image", "sick canaries", "unready", "outage", "label"}, what)
 
 	switch rolled := s.spec.Kind != pool.KindAKS; {
 	case what == "crash":

@@ -48,6 +48,15 @@ type subject struct {
 
 func (s *subject) ref() cloud.PoolRef { return cloud.PoolRef{Owner: s.spec.Owner, Pool: s.spec.Name} }
 
+// given is the spec as the pool gets it. Single VMs under a scaler take no count.
+func (s *subject) given() pool.Spec {
+	spec := s.spec
+	if spec.ExternalScaling && spec.Kind != pool.KindUniform {
+		spec.Replicas = nil
+	}
+	return spec
+}
+
 func (r *run) newSubject(owner, name string) *subject {
 	kind := pick(r, pool.KindUniform, pool.KindUniform, pool.KindUniform, pool.KindFlexible, pool.KindFlexible, pool.KindMachines, pool.KindMachines, pool.KindAKS)
 	spec := pooltest.Spec(kind, r.size())
@@ -69,7 +78,7 @@ func (r *run) newSubject(owner, name string) *subject {
 	t, roll := &s.spec.Template, &s.spec.Rollout
 	t.CustomData, t.BootstrapRevision, t.PublicIP = secret+"-0", "1", r.chance(0.15)
 	if r.chance(0.2) {
-		t.DataDisks = []cloud.DataDisk{{LUN: 0, SizeGB: 64}}
+		t.DataDisks = []cloud.DataDisk{{LUN: 0, SizeGB: 64, Type: "Premium_LRS", Caching: cloud.CachingNone}}
 	}
 	if kind != pool.KindUniform && r.chance(0.2) {
 		t.FallbackSizes = []string{"Standard_E4s_v5"}
@@ -91,7 +100,10 @@ func (r *run) newSubject(owner, name string) *subject {
 	return s
 }
 
-func (r *run) size() int32 {
+// size stays within eight pages. Small pages stand for large pools, whose lists must fit in Azure's buckets.
+func (r *run) size() int32 { return min(r.anySize(), int32(8*r.pageSize)) }
+
+func (r *run) anySize() int32 {
 	switch at := r.random.Float64(); {
 	case at < 0.005:
 		return 101 + r.random.Int32N(30)
