@@ -24,6 +24,9 @@ func (o Override) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "{Target:%s Patch:%s ReplacesNodes:%t}", o.Target, redacted, o.ReplacesNodes)
 }
 
+// LogValue implements [slog.LogValuer].
+func (o Override) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(o)) }
+
 // Redacted returns a copy that is safe to show in any form, and unfit to use.
 func (t Template) Redacted() Template {
 	t = *t.DeepCopy()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/provision"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 const (
@@ -84,6 +85,7 @@ func (p *pass) wait(delay time.Duration, what string) (Result, error) {
 
 // fail ends the pass with err, unless err only asks for patience.
 func (p *pass) fail(err error) (Result, error) {
+	err = scrub.Any(err, p.spec.Template)
 	if e := cloud.AsError(err); provision.IsPending(err) {
 		return p.wait(e.RetryAfter, e.Resource.Name()+": "+e.Message)
 	}

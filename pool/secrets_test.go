@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -92,6 +93,72 @@ func TestSecretsAppearInNoOutput(t *testing.T) {
 	})
 }
 
+// talkativeGuests adds a guest's output to every failure that is told of later.
+type talkativeGuests struct {
+	*fake.Cloud
+	output string
+}
+
+const guestFailure = "OS Provisioning failed for VM 'web' due to an internal error:"
+
+func (g talkativeGuests) told(vm cloud.VM, err error) (cloud.VM, error) {
+	if vm.FailureCode != "" {
+		vm.FailureMessage = guestFailure + g.output
+	}
+	return vm, err
+}
+
+func (g talkativeGuests) allTold(vms []cloud.VM, err error) ([]cloud.VM, error) {
+	for i := range vms {
+		vms[i], _ = g.told(vms[i], nil)
+	}
+	return vms, err
+}
+
+func (g talkativeGuests) GetVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {
+	return g.told(g.Cloud.GetVM(ctx, id))
+}
+
+func (g talkativeGuests) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, error) {
+	return g.allTold(g.Cloud.ListVMs(ctx, query))
+}
+
+func (g talkativeGuests) ListInstances(ctx context.Context, set cloud.ID) ([]cloud.VM, error) {
+	return g.allTold(g.Cloud.ListInstances(ctx, set))
+}
+
+func (g talkativeGuests) Poll(ctx context.Context, op cloud.Operation) (cloud.Progress, error) {
+	progress, err := g.Cloud.Poll(ctx, op)
+	if progress.Failure != nil {
+		progress.Failure.Message = guestFailure + g.output
+	}
+	return progress, err
+}
+
+func TestGuestFailureShowsNoRotatedToken(t *testing.T) {
+	pooltest.Each(t, pooltest.RolledKinds, 2, func(t *testing.T, r *pooltest.Rig) {
+		r.Backend = talkativeGuests{r.Sim, " cannot join with " + secretMarker}
+		sink := attachTelemetrySink(t, r)
+		r.Spec.Template.CustomData, r.Spec.Template.BootstrapRevision = "join with "+secretMarker, "v1"
+		r.Sim.Inject(fake.FailCreates(2, "OSProvisioningInternalError"))
+		r.Until("creating", func() bool { return r.Made() == 2 })
+
+		r.Spec.Template.CustomData = "another token"
+		r.Restart()
+		var shown strings.Builder
+		r.Until("done", func() bool {
+			fmt.Fprintf(&shown, "%+v %v\n", r.Last, r.Err)
+			return r.Last.Done
+		})
+		for _, text := range []string{shown.String(), sink.logs.String()} {
+			if found := secretIn(text); found != "" {
+				t.Errorf("the old token shows: %s", found)
+			}
+			mentions(r, text, "OSProvisioningInternalError", guestFailure)
+		}
+	})
+}
+
 func TestRefusalOfASecretDoesNotQuoteIt(t *testing.T) {
 	long := cloud.Secret(strings.Repeat(secretMarker, 10_000))
 	patch := func(text string) func(*cloud.Template) {
@@ -129,6 +196,10 @@ func TestPrintedSpecHidesItsSecrets(t *testing.T) {
 		if found := secretIn(out.String()); found != "" || strings.Count(out.String(), spec.Template.Size) < 7 {
 			t.Errorf("%T shows its secret, or not its size: %s", value, found)
 		}
+	}
+	var out bytes.Buffer
+	if slog.New(slog.NewJSONHandler(&out, nil)).Info("override", "override", spec.Template.Overrides[0]); secretIn(out.String()) != "" {
+		t.Errorf("an override shows its patch: %s", &out)
 	}
 	if stored, _ := json.Marshal(spec); bytes.Count(stored, []byte(secretMarker)) != 10 {
 		t.Errorf("JSON must keep the secrets, so that a spec can be stored: %s", stored)

@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 // servicePrefix starts the labels and taints that AKS adds itself.
@@ -57,6 +58,7 @@ func (c *Cloud) PutAgentPool(ctx context.Context, current *cloud.AgentPool, want
 	}
 	if r.err == nil {
 		r.body, r.err = agentPoolBody(current, want)
+		r.secrets = scrub.InOverrides(want.Template.Overrides)
 	}
 	return c.write(ctx, http.MethodPut, r)
 }

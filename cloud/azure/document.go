@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 // document is a JSON object as ARM spells it. Unlike an SDK model it keeps the
@@ -224,6 +225,6 @@ func (r *request) setBody(model json.Marshaler, overrides []cloud.Override, targ
 	if err == nil {
 		err = body.override(overrides, target)
 	}
-	r.body = body
+	r.body, r.secrets = body, scrub.InOverrides(overrides)
 	r.refuse(err)
 }

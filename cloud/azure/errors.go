@@ -148,13 +148,14 @@ func (got reply) requestID() string { return scrub.Text(got.header.Get("x-ms-req
 // explain puts Azure's words in an error. The cause has no RawResponse, which
 // would hold the token and the request's body.
 func (got reply) explain(r request, kind cloud.ErrorKind, f fault) *cloud.Error {
-	messages := []string{f.Message}
+	messages := []string{scrub.WithoutGuestOutput(f.Code, f.Message)}
 	for _, detail := range f.Details[:min(len(f.Details), maxDetails)] {
 		if !strings.Contains(f.Message, detail.Message) {
-			messages = append(messages, detail.Message)
+			// The detail of a guest's failure is the guest's too.
+			messages = append(messages, scrub.WithoutGuestOutput(detail.Code+" "+f.Code, detail.Message))
 		}
 	}
-	secrets := slices.Concat(secretsIn(r.body), r.secrets, []string{strings.TrimPrefix(got.authorization, "Bearer ")})
+	secrets := append(r.carries(), strings.TrimPrefix(got.authorization, "Bearer "))
 	failure := got.error(r, kind)
 	// Callers compare codes, and a word such as ResourceGroup is in many a secret.
 	if failure.Code = f.Code; !codePattern.MatchString(f.Code) || slices.Contains(secrets, f.Code) {
@@ -168,7 +169,7 @@ func (got reply) explain(r request, kind cloud.ErrorKind, f fault) *cloud.Error 
 // malformed is the error for a success that cannot be read.
 func malformed(r request, got reply, cause error) *cloud.Error {
 	failure := got.error(r, cloud.UnknownOutcome)
-	failure.Message, failure.Cause = scrub.Text("unreadable reply: "+cause.Error(), nil), cause
+	failure.Message, failure.Cause = scrub.Text("unreadable reply: "+cause.Error(), r.carries()), cause
 	return failure
 }
 
@@ -186,7 +187,7 @@ func unanswered(r request, cause error) *cloud.Error {
 		// The query of a poll holds kilobytes of signature.
 		text = strings.Replace(text, wrapper.Error(), wrapper.Err.Error(), 1)
 	}
-	failure.Message = scrub.Text(text, secretsIn(r.body))
+	failure.Message = scrub.Text(text, r.carries())
 	return failure
 }
 

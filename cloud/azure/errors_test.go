@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -143,11 +144,36 @@ func TestEchoedSecretsAreScrubbed(t *testing.T) {
 	equal(t, "message", wantKind(t, errOf(newRig(t, answer{err: lost}).CreateVM(t.Context(), vm)), cloud.UnknownOutcome).Message, "cut off at [redacted]")
 }
 
+func TestEchoedRequestShowsNoEscapedPassword(t *testing.T) {
+	vm := cloud.NewVM{ID: vmID, Location: "westeurope", NIC: nicID, Template: cloud.Template{
+		Size: "S", OS: cloud.Windows, AdminPassword: `Zq7&Xv<9"Kw`, Overrides: []cloud.Override{{Patch: []byte(`{"properties":{"new":"Jy4&Hb"}}`)}},
+	}}
+	sent := newRig(t, answer{status: 201, body: "{}"})
+	must(sent.CreateVM(t.Context(), vm))
+	request := string(sent.last().body)
+	for _, echo := range []string{request, toJSON(request), url.QueryEscape(request), toJSON(vm.Template.AdminPassword)} {
+		got := errOf(newRig(t, armError(400, "InvalidRequestContent", "Cannot read "+echo)).CreateVM(t.Context(), vm)).Error()
+		if !strings.Contains(got, "InvalidRequestContent: Cannot read ") || slices.ContainsFunc([]string{"Zq7", "Xv", "Kw", "Jy4"}, func(part string) bool { return strings.Contains(got, part) }) {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestGuestOutputIsWithheldByAProcessThatNeverSawItsSecrets(t *testing.T) {
+	const said = `VM has reported a failure when processing extension 'join'. Error message:`
+	guest := `"code":"VMExtensionProvisioningError","message":"` + said + ` MARKER was refused"`
+	r := newRig(t,
+		answer{body: `{"status":"Failed","error":{"code":"CreateFailed","message":"The pool was not made.","details":[{` + guest + `}]}}`},
+		answer{body: `{"id":"` + string(vmID) + `","properties":{"instanceView":{"statuses":[{` + strings.Replace(guest, "VMExt", "ProvisioningState/failed/VMExt", 1) + `}]}}}`})
+	equal(t, "of an operation", must(r.Poll(t.Context(), pollPath)).Failure.Message, "The pool was not made. "+said+" [guest output withheld]")
+	equal(t, "of a VM", must(r.GetVM(t.Context(), vmID)).FailureMessage, said+" [guest output withheld]")
+}
+
 func TestAFailedOperationIsScrubbedOfItsWritesSecrets(t *testing.T) {
 	r := newRig(t, answer{status: 201, header: headers("Azure-AsyncOperation", publicOrigin+pollPath)},
-		answer{body: `{"status":"Failed","error":{"code":"OSProvisioningClientError","message":"stdout: join MARKER"}}`}, answer{body: `{"status":"Succeeded"}`})
+		answer{body: `{"status":"Failed","error":{"code":"InvalidParameter","message":"cannot take join MARKER"}}`}, answer{body: `{"status":"Succeeded"}`})
 	op := must(r.CreateVM(t.Context(), cloud.NewVM{ID: vmID, Location: "westeurope", NIC: nicID, Template: cloud.Template{Size: "S", CustomData: "join MARKER"}}))
-	equal(t, "message", must(r.Poll(t.Context(), op)).Failure.Message, "stdout: [redacted]")
+	equal(t, "message", must(r.Poll(t.Context(), op)).Failure.Message, "cannot take [redacted]")
 	must(r.Poll(t.Context(), op))
 	equal(t, "writes remembered after a success", len(r.carried.writes), 0)
 	for i := range 2 * maxRemembered {

@@ -51,7 +51,7 @@ func (c *Cloud) write(ctx context.Context, method string, r request) (cloud.Oper
 	if poll, _ := c.pollRequest(op); poll.err != nil {
 		return "", malformed(r, got, errors.New(poll.err.Error()))
 	}
-	c.carried.add(op, secretsIn(r.body))
+	c.carried.add(op, r.carries())
 	return op, nil
 }
 

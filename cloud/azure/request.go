@@ -44,7 +44,7 @@ type request struct {
 	ifMatch  string
 	// sequel is a list without which the one before it was read for nothing.
 	sequel bool
-	// secrets, in a poll, are those that the operation's write carried.
+	// secrets are those of the body's overrides, or in a poll all that the operation's write carried.
 	secrets []string
 	// create makes the request fail if the resource exists.
 	create bool

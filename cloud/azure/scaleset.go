@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 // GetScaleSet implements [cloud.Cloud].
@@ -72,6 +73,9 @@ func (c *Cloud) UpdateScaleSet(ctx context.Context, current cloud.ScaleSet, chan
 	}
 	body, err := updatedSet(current, change)
 	r.body, r.ifMatch = body, current.ETag
+	if change.Template != nil {
+		r.secrets = scrub.InOverrides(change.Template.Overrides)
+	}
 	r.refuse(err)
 	return c.write(ctx, http.MethodPut, r)
 }

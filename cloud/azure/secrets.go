@@ -1,34 +1,30 @@
 package azure
 
 import (
-	"encoding/base64"
 	"slices"
 	"strings"
 	"sync"
 	"unique"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/scrub"
 )
 
 const maxDetails = 3
 
-var secretFields = []string{"adminpassword", "customdata", "userdata", "protectedsettings", "content"}
-
-// secretsIn lists the secrets of a request's body, both plain and in base64.
+// secretsIn lists the secrets of a request's body.
 func secretsIn(body document) []string {
 	var secrets []string
 	body.walk(func(path string, value any) {
-		text, ok := value.(string)
-		if !ok || !slices.ContainsFunc(strings.Split(strings.ToLower(path), "."), func(field string) bool { return slices.Contains(secretFields, field) }) {
-			return
-		}
-		secrets = append(secrets, text, base64.StdEncoding.EncodeToString([]byte(text)))
-		if plain, err := base64.StdEncoding.DecodeString(text); err == nil {
-			secrets = append(secrets, string(plain))
+		if text, ok := value.(string); ok && slices.ContainsFunc(strings.Split(path, "."), scrub.IsSecretField) {
+			secrets = append(secrets, scrub.WithPlainText(text)...)
 		}
 	})
 	return secrets
 }
+
+// carries lists all that an answer to the request must not repeat.
+func (r request) carries() []string { return append(secretsIn(r.body), r.secrets...) }
 
 // maxRemembered bounds the operations whose secrets are remembered.
 const maxRemembered = 2048

@@ -88,7 +88,8 @@ func (w *wireMachine[S, N]) common() cloud.VM {
 		if state, ok := cutPrefixFold(status.Code, "PowerState/"); ok {
 			vm.Power = cloud.PowerState(strings.ToLower(state))
 		} else if code, ok := cutPrefixFold(status.Code, "ProvisioningState/failed"); ok {
-			vm.FailureCode, vm.FailureMessage = strings.TrimPrefix(code, "/"), scrub.Text(status.Message, nil)
+			vm.FailureCode = strings.TrimPrefix(code, "/")
+			vm.FailureMessage = scrub.Message(vm.FailureCode, status.Message, nil)
 		}
 	}
 	for _, status := range p.InstanceView.VMAgent.Statuses {

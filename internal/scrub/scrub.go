@@ -1,10 +1,13 @@
 // Package scrub takes secrets out of text that Azure sends, which may echo a request or
 // the output of a bootstrap script.
+//
+// A secret that has been rotated is no longer known, so matching is only one of three
+// defences. What a guest printed is withheld whole, and what has the shape of a
+// credential goes wherever it stands.
 package scrub
 
 import (
-	"encoding/base64"
-	"encoding/json"
+	"errors"
 	"strings"
 
 	"github.com/azpool/azpool/cloud"
@@ -13,79 +16,64 @@ import (
 const (
 	// MaxBytes is how much of a text is kept.
 	MaxBytes = 2048
-	// Azure may echo a part of a secret, so any run of this many of its bytes goes.
-	secretWindow = 12
-	// A secret shorter than this cannot be told from ordinary text.
-	shortestSecret = 4
+	// maxRead lets a secret be recognized that starts before the cut and ends after it.
+	maxRead = 2 * MaxBytes
+
+	redacted = "[redacted]"
 )
 
-// Text bounds a text from outside and takes the secrets out of it.
+// Text bounds a text from outside, and takes out of it the secrets and whatever has the
+// shape of one.
 func Text(text string, secrets []string) string {
-	hidden := make([]bool, min(len(text), MaxBytes))
-	for _, secret := range secrets {
-		if len(secret) < shortestSecret {
-			continue
-		}
-		window := min(len(secret), secretWindow)
-		for at := range min(len(hidden), len(text)-window+1) {
-			if strings.Contains(secret, text[at:at+window]) {
-				for i := at; i < min(at+window, len(hidden)); i++ {
-					hidden[i] = true
-				}
+	read := text[:min(len(text), maxRead)]
+	hidden := make([]bool, len(read))
+	known := spellings(secrets)
+	for _, v := range views(read) {
+		hide := func(from, to int) {
+			for i := v.origin[from]; i < v.origin[to]; i++ {
+				hidden[i] = true
 			}
 		}
+		findEchoes(v.text, known, hide)
+		findCredentials(v.text, hide)
 	}
 	var clean strings.Builder
-	for i := range hidden {
+	for i := range min(len(read), MaxBytes) {
 		if !hidden[i] {
-			clean.WriteByte(text[i])
+			clean.WriteByte(read[i])
 		} else if i == 0 || !hidden[i-1] {
-			clean.WriteString("[redacted]")
+			clean.WriteString(redacted)
 		}
 	}
-	if len(text) > len(hidden) {
+	if len(text) > MaxBytes {
 		clean.WriteString("...")
 	}
 	return strings.ToValidUTF8(clean.String(), "")
 }
 
-// Error returns a copy of a failure whose message holds none of the templates' secrets.
+// Message is [Text] for the message of an ARM code, less what a guest printed.
+func Message(code, message string, secrets []string) string {
+	return Text(WithoutGuestOutput(code, message), secrets)
+}
+
+// Error returns a copy of a failure whose message holds no guest's output and none of the
+// templates' secrets.
 func Error(failure *cloud.Error, templates ...cloud.Template) *cloud.Error {
 	if failure == nil {
 		return nil
 	}
-	var secrets []string
-	for _, t := range templates {
-		for _, secret := range []cloud.Secret{t.AdminPassword, t.CustomData, t.UserData} {
-			secrets = append(secrets, string(secret), base64.StdEncoding.EncodeToString([]byte(secret)))
-		}
-		for _, o := range t.Overrides {
-			var patch any
-			if json.Unmarshal(o.Patch, &patch) == nil {
-				secrets = appendProtected(secrets, patch, false)
-			}
-		}
-	}
 	clean := *failure
-	clean.Message = Text(failure.Message, secrets)
+	clean.Message = Message(failure.Code, failure.Message, secretsOf(templates))
 	return &clean
 }
 
-// appendProtected collects the strings under any protectedSettings of a patch.
-func appendProtected(secrets []string, value any, protected bool) []string {
-	switch v := value.(type) {
-	case string:
-		if protected {
-			secrets = append(secrets, v)
-		}
-	case []any:
-		for _, item := range v {
-			secrets = appendProtected(secrets, item, protected)
-		}
-	case map[string]any:
-		for key, item := range v {
-			secrets = appendProtected(secrets, item, protected || strings.EqualFold(key, "protectedSettings"))
+// Any is [Error] for an error that may wrap a failure. It returns err itself if there is
+// nothing to take out.
+func Any(err error, templates ...cloud.Template) error {
+	if failure, ok := errors.AsType[*cloud.Error](err); ok && failure != nil {
+		if clean := Error(failure, templates...); clean.Message != failure.Message {
+			return clean
 		}
 	}
-	return secrets
+	return err
 }

@@ -1,0 +1,55 @@
+package scrub
+
+import (
+	"regexp"
+	"strings"
+)
+
+const quotedOrBare = `(?:"((?:[^"\\]|\\.)+)|'([^']+)|([^\s"',;&]+))`
+
+// credentials match secrets that are known by their look. The groups are what is hidden.
+var credentials = []*regexp.Regexp{
+	// A field of a request, a variable, or a URL's signature.
+	regexp.MustCompile(`(?i)(?:password|passwd|secret|token|customData|userData|commandToExecute|accountKey|apiKey|\bsig)(?:["']\s*:\s*|=)` + quotedOrBare),
+	regexp.MustCompile(`(?i)--[\w-]*(?:password|secret|token|key)[ =]` + quotedOrBare),
+	regexp.MustCompile(`(?is)protectedSettings"\s*:\s*(.*)`),
+	regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)`),
+	regexp.MustCompile(`://[^\s/:@]+:([^\s/@]+)@`),
+	regexp.MustCompile(`\b(eyJ[\w-]{8,}\.[\w.-]+)`),
+	// A Kubernetes bootstrap token, and one of k3s or RKE2.
+	regexp.MustCompile(`(?:^|[^\w./-])([a-z0-9]{6}\.[a-z0-9]{16})(?:$|[^\w.-]|\.\s|\.$)`),
+	regexp.MustCompile(`\b(K10[[:xdigit:]]{16,}::\S+)`),
+}
+
+var (
+	base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{24,}={0,2}`)
+	// Names and codes have a number or two in them, and encoded bytes have digits all over.
+	digitAmidLetters = regexp.MustCompile(`[0-9][A-Za-z]`)
+	startsWithWord   = regexp.MustCompile(`^[A-Za-z][a-z]{6}`)
+	capitalAmidWords = regexp.MustCompile(`[a-z0-9][A-Z]{2}|[A-Z][a-z]?[0-9]`)
+)
+
+// findCredentials calls hide for each run of the text that has the shape of a secret.
+func findCredentials(text string, hide func(from, to int)) {
+	for _, pattern := range credentials {
+		for _, groups := range pattern.FindAllStringSubmatchIndex(text, -1) {
+			for i := 2; i < len(groups); i += 2 {
+				if groups[i] >= 0 {
+					hide(groups[i], groups[i+1])
+				}
+			}
+		}
+	}
+	for _, at := range base64Run.FindAllStringIndex(text, -1) {
+		if isEncoded(text[at[0]:at[1]]) {
+			hide(at[0], at[1])
+		}
+	}
+}
+
+// isEncoded tells base64 from a long name or the path of a resource.
+func isEncoded(run string) bool {
+	marks := len(digitAmidLetters.FindAllString(run, -1)) + len(capitalAmidWords.FindAllString(run, -1))
+	isPath := strings.Count(run, "/") > len(run)/20+1 || strings.Contains(strings.ToLower(run), "/resourcegroups/")
+	return marks >= max(4, len(run)/10) && run != strings.ToLower(run) && run != strings.ToUpper(run) && !isPath && !startsWithWord.MatchString(run)
+}
