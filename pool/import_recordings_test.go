@@ -228,6 +228,13 @@ func TestEveryRecordedAgentPoolImportsAndIsAdopted(t *testing.T) {
 		t.Run(recorded.source, func(t *testing.T) {
 			imported, fields := recorded.imported(t), leaves("", recorded.doc["properties"], map[string]any{})
 			r := pooltest.New(t, imported.Spec, &fake.Options{Subscription: recorded.id.Subscription()})
+			if fields[".type"] == "VirtualMachines" {
+				// A known gap: such a pool has a profile in place of one size and count, and Import must say what is missing.
+				alike(r, "fields to edit", []string{"replicas", "template.size"}, causes(imported, noteInvalid))
+				mentions(r, strings.Join(imported.Notes, "\n"), "virtualMachinesProfile")
+				tally["of the type VirtualMachines, imported without a size and a count"]++
+				return
+			}
 			spec := r.Spec
 			succeeds(r, spec.Validate())
 			alike(r, "count, size, mode, max pods and version",

@@ -42,6 +42,9 @@ func addSetDefaults(set object) {
 	if policy := properties.child("upgradePolicy.automaticOSUpgradePolicy"); policy != nil {
 		policy.fill(object{"useRollingUpgradePolicy": false})
 	}
+	if properties.flag("automaticRepairsPolicy.enabled") { // uniform-manualupgrade-extension:11
+		properties.fill(object{"automaticRepairsPolicy.repairAction": "Replace"})
+	}
 
 	profile := set.child(profilePath)
 	if profile == nil {

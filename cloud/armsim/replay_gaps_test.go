@@ -26,6 +26,11 @@ var excuses = map[string]excuse{
 		"uniform-spot-eviction:9", "vm-error-async-disk-size:28", "aks-error-taint-400:29"),
 	"the world does not resize a VM that exists": lines(
 		"vm-power-states:49"),
+	"the world does not attach a disk to a VM that exists, or detach one": lines(
+		"vm-disk-attach-detach:5", "vm-disk-attach-detach:12", "vm-disk-attach-detach:21", "vm-disk-attach-detach:35", "vm-disk-attach-detach:46"),
+	"an agent pool of the type VirtualMachines, which has no one size or count, cannot be made or loaded": func(_, origin recordings.Exchange) bool {
+		return origin.File == "aks-pool-virtual-machines"
+	},
 	"an update of a NIC is complete at once, with nothing to poll": func(e, origin recordings.Exchange) bool {
 		return e.Method == get && origin.Method == put && origin.Status == 200 && kindOf(origin.URL) == "networkinterfaces"
 	},
@@ -43,7 +48,7 @@ var gaps = []struct {
 	{"an instance view has no guest details, disks, extensions, domains or times",
 		regexp.MustCompile(`[ .](osName|osVersion|disks\.\S+|extensions\.\S+|vmAgent\.extensionHandlers\S+|placementGroupId|platform\w+Domain|statuses\.time) .*absent`)},
 	{"what is loaded is settled and running, whatever state was recorded",
-		regexp.MustCompile(`^GET \S+ (properties\.)?(provisioningState|powerState.code|(instanceView\.)?(vmAgent\.)?statuses\.(code|displayStatus|level)) @\S+$`)},
+		regexp.MustCompile(`^GET \S+ (resources\.)?(properties\.)?(provisioningState|powerState.code|(instanceView\.)?(vmAgent\.)?statuses\.(code|displayStatus|level)) @\S+$`)},
 	{"a write to a NIC is always complete at once",
 		regexp.MustCompile(`^PUT networkinterfaces (header Azure-Asyncoperation|\S*provisioningState) `)},
 	{"a repeated PUT of a public IP is always Updating",
@@ -57,7 +62,9 @@ var gaps = []struct {
 	{"the poll of a disk's operation does not repeat the disk",
 		regexp.MustCompile(`^GET compute/diskoperations properties.output\S+ \S+ absent`)},
 	{"pools cannot be stopped",
-		regexp.MustCompile(`^(PUT|POST) \S+ \S+ @aks-pool-abort:3[03]`)},
+		regexp.MustCompile(`^(PUT|POST) \S+ \S+ @aks-pool-abort:3[03]|^PUT \S+ properties.(count|powerState.code|provisioningState) @aks-pool-stop-start:(28|35)$`)},
+	{"no disk can be attached to one instance of a set",
+		regexp.MustCompile(`^GET virtualmachinescalesets/virtualmachines properties.storageProfile.dataDisks\S+ @uniform-instance-disk-attach:\d+ absent`)},
 	{"a new pool always reports its progress as free text",
 		regexp.MustCompile(`^GET containerservice/operations status @aks-(pool-\S+|error-(taint|busy)\S+)$`)},
 	{"a pool's default version and pod limit do not follow the cluster's settings",
@@ -68,8 +75,6 @@ var gaps = []struct {
 		regexp.MustCompile(` (subcode @aks-pool-crud-2025|error.details.\w+ @vm-error-spot-change-409:15|error.code @(vm-error-nic-in-use:23|vm-spot-eviction:15))`)},
 	{"the catalogue has fewer capabilities and quotas, and shows a size with every zone closed as one without zones",
 		regexp.MustCompile(`^GET (skus (capabilities|restrictions|locationInfo.zones)\S* \S+ absent|usages (limit|unit|name\.|currentValue|value\S+currentValue))`)},
-	{"a loaded instance shows its set's present model, or a stand-in's if the set was not recorded",
-		regexp.MustCompile(`^GET virtualmachinescalesets/virtualmachines \S+ @(uniform-spot-eviction:\d|uniform-nics:2|uniform-patch-stale-model:21)|virtualmachines properties.userData @uniform-userdata-stale-model`)},
 	{"the default disk type does not follow the size",
 		regexp.MustCompile(`^PUT \S+ \S+osDisk.managedDisk.storageAccountType @\S+$`)},
 	{"no subscription policy adds its tags and extensions",

@@ -4,6 +4,7 @@ package armsim_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
@@ -147,6 +148,44 @@ func (s scene) standIn(id cloud.ID, location string) []byte {
 	return []byte(`{"id":"` + string(id) + `",` + strings.Replace(body[1:], "eastus", location, 1))
 }
 
+// withModelOfInstance gives a set the model that the first instance in the reply was made
+// from, where the recording lacks the set or does not show that model.
+func (s scene) withModelOfInstance(set []byte, recorded bool) []byte {
+	type members = map[string]any
+	type instance struct{ SKU, Properties members }
+	var reply struct {
+		instance
+		Value []instance
+	}
+	_ = json.Unmarshal(s.file[s.at].Response, &reply) // Many replies show no instance.
+	shown := append(reply.Value, reply.instance)[0]
+	own := shown.Properties
+	// The set may have been read without its user data, or after it lost a disk that its instances keep.
+	disksOf := func(doc []byte) int {
+		return len(slices.Compact(slices.Sorted(slices.Values(lun.FindAllString(string(doc), -1)))))
+	}
+	tellsMore := own["latestModelApplied"] == false || own["userData"] != nil || disksOf(s.file[s.at].Response) > disksOf(set)
+	if own["networkProfileConfiguration"] == nil || recorded && !tellsMore {
+		return set
+	}
+	var doc members
+	if err := json.Unmarshal(set, &doc); err != nil {
+		s.Fatal(err)
+	}
+	maps.Copy(doc["sku"].(members), shown.SKU)
+	profile := doc["properties"].(members)["virtualMachineProfile"].(members)
+	for _, key := range []string{"storageProfile", "osProfile", "securityProfile", "billingProfile", "priority", "evictionPolicy", "userData"} {
+		profile[key] = own[key]
+	}
+	profile["networkProfile"] = own["networkProfileConfiguration"]
+	guest, storage := profile["osProfile"].(members), profile["storageProfile"].(members)
+	guest["computerNamePrefix"], guest["computerName"] = "web", nil
+	// A disk that was attached to the one instance is no part of the model.
+	disks, _ := storage["dataDisks"].([]any)
+	storage["dataDisks"] = slices.DeleteFunc(disks, func(disk any) bool { return disk.(members)["createOption"] == "Attach" })
+	return must(json.Marshal(doc))
+}
+
 func (s scene) replay() (answer, error) {
 	e := s.file[s.at]
 	id, want := cloud.ID(must(url.Parse(e.URL)).Path), leaves(string(e.Response))
@@ -205,6 +244,7 @@ var (
 	reference = regexp.MustCompile(`\.(virtualMachineScaleSet|availabilitySet|publicIPAddress|networkInterfaces\.\d+)\.id$`)
 	// user matches where a part names what uses it.
 	user = regexp.MustCompile(`(managedBy|\.virtualMachine\.id|\.ipConfiguration\.id)$`)
+	lun  = regexp.MustCompile(`"lun": ?\d+`)
 	vmIn = regexp.MustCompile(`/subscriptions/\S*/virtualMachines/[\w-]+`)
 )
 
@@ -237,8 +277,12 @@ func (s scene) cast(id cloud.ID) [][]byte {
 		if doc == nil {
 			doc = s.shown(string(id))
 		}
-		if doc == nil {
+		recorded := doc != nil
+		if !recorded {
 			doc = s.standIn(id, location)
+		}
+		if id.Is(cloud.TypeScaleSet) {
+			doc = s.withModelOfInstance(doc, recorded)
 		}
 		cast[id.Key()] = doc
 		addReferences(doc)

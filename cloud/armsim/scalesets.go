@@ -173,11 +173,27 @@ func updatedSet(old, body object, patch bool) object {
 		// The image is kept: flex-scale-out:2 to :4. No read returns the secrets.
 		profile.inherit(oldProfile, "osProfile", "storageProfile", "networkProfile", imagePath, osDiskPath,
 			"osProfile.computerNamePrefix", "osProfile.adminUsername", "osProfile.adminPassword", "osProfile.customData", "userData")
+		completeParts(profile, oldProfile)
 	}
 	for _, extension := range profile.children(extensionsPath) {
 		extension.inherit(matching(oldProfile.children(extensionsPath), "name", extension.text("name")), "properties.protectedSettings")
 	}
 	return doc
+}
+
+// completeParts fills in the objects that a PUT may send in part: scaleset-partial-image:2, :8
+// and :15, and scaleset-terminate-notification:6.
+func completeParts(profile, old object) {
+	if image := profile.child(imagePath); image.has("publisher") || image.has("offer") || image.has("sku") || image.has("version") {
+		image.inherit(old.child(imagePath), "publisher", "offer", "sku", "version")
+	}
+	if security := profile.child("securityProfile"); security.has("uefiSettings") {
+		security.inherit(old.child("securityProfile"), "securityType", "uefiSettings.secureBootEnabled", "uefiSettings.vTpmEnabled")
+	}
+	const noticePath = "scheduledEventsProfile.terminateNotificationProfile"
+	if notice := profile.child(noticePath); notice != nil {
+		notice.inherit(old.child(noticePath), "enable")
+	}
 }
 
 // profileText is equal for equal models.

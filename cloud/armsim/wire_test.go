@@ -122,6 +122,20 @@ func TestAPutOfAProfileLosesWhatItOmits(t *testing.T) {
 	equal(t, "violations after a careless PUT", len(r.sim.Violations()), len(added))
 }
 
+func TestAPutCompletesAPartialImageOrSecurityProfile(t *testing.T) {
+	const profile = "properties.virtualMachineProfile."
+	r := newRig(t, nil)
+	r.settle(put, setID, strings.Replace(setBody, `"licenseType"`,
+		`"securityProfile":{"securityType":"TrustedLaunch","uefiSettings":{"secureBootEnabled":true,"vTpmEnabled":true}},"licenseType"`, 1))
+	r.settle(put, setID, `{"location":"eastus","properties":{"virtualMachineProfile":{
+		"storageProfile":{"imageReference":{"sku":"next"}},"securityProfile":{"uefiSettings":{"vTpmEnabled":false}}}}}`)
+	r.expect(r.send(get, setID, ""), 200, fields{
+		profile + "storageProfile.imageReference.offer": "o", profile + "storageProfile.imageReference.sku": "next",
+		profile + "securityProfile.securityType":                   "TrustedLaunch",
+		profile + "securityProfile.uefiSettings.secureBootEnabled": "true", profile + "securityProfile.uefiSettings.vTpmEnabled": "false",
+	})
+}
+
 func TestBothFrontsSeeOneTemplate(t *testing.T) {
 	want := cloud.Template{
 		Size: "Standard_D2s_v5", Image: "/CommunityGalleries/g/Images/i", OS: cloud.Linux, Plan: &cloud.ImagePlan{Publisher: "a", Product: "b", Name: "c"},

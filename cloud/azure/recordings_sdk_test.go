@@ -101,6 +101,7 @@ func setBySDK(body json.RawMessage) cloud.ScaleSet {
 		Identity: cloud.Identity{SystemAssigned: strings.HasPrefix(string(v(identity.Type)), "System")},
 		Security: cloud.Security{
 			Type: cloud.SecurityType(v(security.SecurityType)), SecureBoot: v(v(security.UefiSettings).SecureBootEnabled), VTPM: v(v(security.UefiSettings).VTpmEnabled),
+			DiskEncryption: string(v(v(v(disk.ManagedDisk).SecurityProfile).SecurityEncryptionType)),
 		},
 	}
 	if guest.WindowsConfiguration != nil {
@@ -235,14 +236,18 @@ func poolBySDK(body json.RawMessage) cloud.AgentPool {
 	s := decode[armcontainerservice.AgentPool](body)
 	p, upgrade := s.Properties, v(s.Properties.UpgradeSettings)
 	pool := cloud.AgentPool{
-		ID: cloud.ID(*s.ID), Count: new(int(*p.Count)), Zones: texts[string](p.AvailabilityZones...), ETag: v(p.ETag),
-		Template: cloud.Template{Size: *p.VMSize, OS: cloud.OS(*p.OSType), OSDisk: cloud.OSDisk{SizeGB: *p.OSDiskSizeGB}, Tags: sdkTags(p.Tags)},
+		ID: cloud.ID(*s.ID), Zones: texts[string](p.AvailabilityZones...), ETag: v(p.ETag),
+		Template: cloud.Template{Size: v(p.VMSize), OS: cloud.OS(*p.OSType), OSDisk: cloud.OSDisk{SizeGB: *p.OSDiskSizeGB}, Tags: sdkTags(p.Tags)},
 		Settings: cloud.AgentPoolSettings{
 			KubernetesVersion: *p.OrchestratorVersion, Mode: cloud.AgentPoolMode(*p.Mode), Labels: sdkTags(p.NodeLabels), Taints: texts[string](p.NodeTaints...),
 			MaxPods: *p.MaxPods, OSSKU: string(*p.OSSKU), Upgrade: cloud.UpgradeSettings{MaxSurge: v(upgrade.MaxSurge), MaxUnavailable: v(upgrade.MaxUnavailable)},
 		},
 		Provisioning: cloud.ProvisioningState(*p.ProvisioningState), Stopped: *p.PowerState.Code == "Stopped",
 		RunningVersion: *p.CurrentOrchestratorVersion, NodeImageVersion: *p.NodeImageVersion,
+		SingleVMs: v(p.Type) == armcontainerservice.AgentPoolTypeVirtualMachines,
+	}
+	if p.Count != nil {
+		pool.Count = new(int(*p.Count))
 	}
 	if v(p.ScaleSetPriority) == "Spot" {
 		pool.Template.Spot = &cloud.Spot{EvictionPolicy: cloud.EvictionPolicy(*p.ScaleSetEvictionPolicy), MaxPrice: fmt.Sprint(*p.SpotMaxPrice)}

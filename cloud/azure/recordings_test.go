@@ -214,9 +214,10 @@ func TestRecordedSetsSurviveAnUpdate(t *testing.T) {
 		equal(t, e.String(), after, before, cmpopts.IgnoreFields(cloud.ScaleSet{}, "Raw", "ReadAt", "ETag", "Provisioning", "Created", "PrincipalID", "Overprovision"))
 	}
 	equal(t, "unmodeled", slices.Sorted(maps.Keys(unmodeled)), []string{
-		"baseRegularPriorityCount", "createOption", "disablePasswordAuthentication", "dnsServers", "domainNameLabel", "extensions",
-		"gracePeriod", "healthProbe", "hibernationEnabled", "idleTimeoutInMinutes", "licenseType", "loadBalancerInboundNatPools",
-		"patchMode", "proximityPlacementGroup", "regularPriorityPercentageAboveBase", "repairAction", "secrets",
+		"allocationStrategy", "baseRegularPriorityCount", "createOption", "disablePasswordAuthentication", "dnsServers", "domainNameLabel",
+		"enable", "extensions", "gracePeriod", "healthProbe", "hibernationEnabled", "idleTimeoutInMinutes", "licenseType",
+		"loadBalancerInboundNatPools", "name", "notBeforeTimeout", "patchMode", "proximityPlacementGroup",
+		"regularPriorityPercentageAboveBase", "repairAction", "secrets",
 	})
 }
 

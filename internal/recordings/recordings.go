@@ -1,17 +1,21 @@
 // Package recordings reads recorded Azure Resource Manager traffic for tests.
 //
 // The recordings are JSON Lines files, one exchange a line, in the folder that
-// the environment variable AZPOOL_RECORDINGS names. They are not part of the
-// repository, so tests that use them sit behind the build tag "recordings".
+// the environment variable AZPOOL_RECORDINGS names and in its subfolders. They are
+// not part of the repository, so tests that use them sit behind the build tag
+// "recordings".
 package recordings
 
 import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,7 +50,16 @@ func (e Exchange) String() string { return fmt.Sprintf("%s:%d", e.File, e.Line) 
 func Load(t testing.TB, name string) []Exchange {
 	t.Helper()
 	name = strings.TrimSuffix(name, extension)
-	data, err := os.ReadFile(filepath.Join(folder(t), name+extension))
+	path, ok := files(t)[name]
+	if !ok {
+		t.Fatalf("no recording %s in %s", name, folder(t))
+	}
+	return read(t, name, path)
+}
+
+func read(t testing.TB, name, path string) []Exchange {
+	t.Helper()
+	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,15 +89,37 @@ func Load(t testing.TB, name string) []Exchange {
 // All returns the exchanges of every recording, sorted by file and line.
 func All(t testing.TB) []Exchange {
 	t.Helper()
-	files, err := filepath.Glob(filepath.Join(folder(t), "*"+extension))
-	if err != nil || len(files) == 0 {
-		t.Fatalf("no recordings in %s (%v)", folder(t), err)
-	}
+	paths := files(t)
 	var exchanges []Exchange
-	for _, file := range files {
-		exchanges = append(exchanges, Load(t, filepath.Base(file))...)
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		exchanges = append(exchanges, read(t, name, paths[name])...)
 	}
 	return exchanges
+}
+
+// files returns the path of each recording by its name, which is how it is cited and so
+// must be unique across the subfolders.
+func files(t testing.TB) map[string]string {
+	t.Helper()
+	root, paths := folder(t), map[string]string{}
+	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || filepath.Ext(path) != extension {
+			return err
+		}
+		name, path := strings.TrimSuffix(entry.Name(), extension), filepath.Join(root, path)
+		if other, taken := paths[name]; taken {
+			return fmt.Errorf("%s and %s have the same name", other, path)
+		}
+		paths[name] = path
+		return nil
+	})
+	if err != nil {
+		t.Fatalf("recordings in %s: %v", root, err)
+	}
+	if len(paths) == 0 {
+		t.Fatalf("no recordings in %s", root)
+	}
+	return paths
 }
 
 func folder(t testing.TB) string {
