@@ -37,13 +37,18 @@ func (a agentPool) createPool(ctx context.Context) {
 
 func (a agentPool) stampedTags(have cloud.Tags, stamp revision.Stamp) cloud.Tags {
 	tags, _ := revision.ApplyTags(have, a.target.Template.Tags)
-	return tags.With(a.cfg.ref.Tags()).With(stamp.SetTags())
+	ours := a.target.Shape
+	if stamp.Model == unknownModel {
+		// An adoption takes over the labels and taints that it finds, so that the next write makes them the spec's.
+		ours.Settings = a.mem.agentPool.Settings
+	}
+	return tags.With(a.cfg.ref.Tags()).With(stamp.SetTags()).With(revision.ItemTags(ours))
 }
 
 // agentPoolDiff is what stands between an agent pool and its spec.
 type agentPoolDiff struct {
-	// changes are the fields that the spec changed or someone else undid, each with the
-	// effect that writing it will have.
+	// changes are the fields that the spec changed, or that a write would put back, each
+	// with the effect that writing it will have.
 	changes []revision.Change
 	// refusals are the changes that AKS cannot make.
 	refusals []error
@@ -55,12 +60,16 @@ type agentPoolDiff struct {
 
 func diffAgentPool(agents *cloud.AgentPool, want revision.Shape) (d agentPoolDiff) {
 	seen := shapeOfAgentPool(*agents)
-	mismatches := revision.Mismatches(seen, want)
+	written := revision.KeepItems(seen, want)
+	mismatches, rewrites := revision.Mismatches(seen, written), revision.Rewrites(seen, written)
 	upgrades := false
 	for _, c := range revision.Changes(revision.Read(agents.Template.Tags), seen, want) {
 		shown, differs := findChange(mismatches, c.Path)
+		rewrite, rewritten := findChange(rewrites, c.Path)
 		refusal := ""
 		switch {
+		case rewritten:
+			c = rewrite
 		case c.Path == revision.PathVersion:
 			order := compareVersions(c.To, agents.RunningVersion)
 			d.newVersion, upgrades = c.To != "", order > 0
@@ -86,7 +95,7 @@ func diffAgentPool(agents *cloud.AgentPool, want revision.Shape) (d agentPoolDif
 	}
 	d.newImage = d.newImage && !upgrades
 
-	for _, c := range revision.Drift(seen, want) {
+	for _, c := range rewrites {
 		if _, known := findChange(d.changes, c.Path); !known {
 			d.changes = append(d.changes, c)
 		}
@@ -150,26 +159,13 @@ func (a agentPool) noteNodeImageUpgrade(agents *cloud.AgentPool) {
 	}
 }
 
-// applySpec lays all of the spec but its version over a pool, keeping what AKS added itself.
+// applySpec lays all of the spec but its version over a pool, keeping what others added.
 func (a agentPool) applySpec(want *cloud.AgentPool) {
-	have, settings := want.Settings, *a.target.Settings.DeepCopy()
-	settings.KubernetesVersion = ""
-	if settings.Labels == nil {
-		settings.Labels = map[string]string{}
-	}
-	for key, value := range have.Labels {
-		if revision.Reserved(key) {
-			settings.Labels[key] = value
-		}
-	}
-	for _, taint := range have.Taints {
-		if revision.Reserved(taint) && !slices.Contains(settings.Taints, taint) {
-			settings.Taints = append(settings.Taints, taint)
-		}
-	}
-	want.Settings = settings
+	written := revision.KeepItems(shapeOfAgentPool(*want), a.target.Shape)
+	want.Settings = written.Settings
+	want.Settings.KubernetesVersion = ""
 
-	t := a.target.Template
+	t := written.Template
 	want.Template.Tags = a.stampedTags(want.Template.Tags, a.target.Stamp)
 	want.Template.Security = t.Security
 	want.Template.ApplicationSecurityGroupIDs = t.ApplicationSecurityGroupIDs
@@ -184,7 +180,11 @@ func (a agentPool) previewAgentPool(ctx context.Context, agents *cloud.AgentPool
 	}
 	changes := a.mismatches(agents)
 	if a.cfg.ref.Owns(agents.Template.Tags) {
-		changes = diffAgentPool(agents, a.target.Shape).changes
+		// What others changed is put back only if the settings are written, as they are to resume an operation.
+		changes = nil
+		if !a.applied(agents) || a.memo.Unfinished || agents.Provisioning.Settled() && agents.Provisioning != cloud.Succeeded {
+			changes = diffAgentPool(agents, a.target.Shape).changes
+		}
 	}
 	for _, c := range changes {
 		a.changes = append(a.changes, Change{Field: c.Path, Effect: a.effectOf(c.Effect), From: c.From, To: c.To})
@@ -199,11 +199,9 @@ func (a agentPool) previewAgentPool(ctx context.Context, agents *cloud.AgentPool
 // mismatches compares the spec with a pool that has no stamp. A minor version matches any
 // patch, and an upgrade setting that is unset matches any value.
 func (a agentPool) mismatches(agents *cloud.AgentPool) []revision.Change {
-	want, have := a.target.Shape, agents.Settings.Upgrade
-	u := &want.Settings.Upgrade
-	u.MaxSurge, u.MaxUnavailable = cmp.Or(u.MaxSurge, have.MaxSurge), cmp.Or(u.MaxUnavailable, have.MaxUnavailable)
-	u.DrainTimeoutMinutes, u.SoakMinutes = cmp.Or(u.DrainTimeoutMinutes, have.DrainTimeoutMinutes), cmp.Or(u.SoakMinutes, have.SoakMinutes)
-	return slices.DeleteFunc(revision.Mismatches(shapeOfAgentPool(*agents), want), func(c revision.Change) bool {
+	seen, want := shapeOfAgentPool(*agents), a.target.Shape
+	want.Settings.Upgrade = revision.KeepItems(seen, want).Settings.Upgrade
+	return slices.DeleteFunc(revision.Mismatches(seen, want), func(c revision.Change) bool {
 		return c.Path == revision.PathVersion && agents.RunningVersion != "" && compareVersions(c.To, agents.RunningVersion) == 0
 	})
 }

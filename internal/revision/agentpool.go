@@ -72,6 +72,20 @@ func Drift(seen, want Shape) []Change {
 
 var verbatim = []string{"aks.mode", "aks.labels", "aks.taints", "aks.autoscaling"}
 
+// Rewrites lists all that changes on an agent pool when it is given the settings that
+// [KeepItems] returned, apart from its version and overrides.
+func Rewrites(seen, written Shape) []Change {
+	var changes []Change
+	for _, f := range agentPoolFields {
+		if slices.Contains(rewritten, f.path) && f.value(seen) != f.value(written) {
+			changes = append(changes, f.change(seen, written))
+		}
+	}
+	return changes
+}
+
+var rewritten = append([]string{"template.applicationSecurityGroupIDs", "template.security", "aks.osSKU", "aks.upgrade"}, verbatim...)
+
 // borrow returns a machine field with the effect that it has on an agent pool.
 func borrow(path string, effect Effect) field {
 	f := machineFields[slices.IndexFunc(machineFields, func(f field) bool { return f.path == path })]
@@ -79,13 +93,7 @@ func borrow(path string, effect Effect) field {
 	return f
 }
 
-func labels(s Shape) string {
-	var pairs []string
-	for key, value := range s.Settings.Labels {
-		pairs = append(pairs, key+"="+value)
-	}
-	return notReserved(pairs)
-}
+func labels(s Shape) string { return notReserved(labelItems(s)) }
 
 func notReserved(items []string) string {
 	items = slices.DeleteFunc(items, Reserved)

@@ -18,7 +18,8 @@ const (
 	// TagHistory is a Uniform set's [History].
 	TagHistory = cloud.TagPrefix + "history"
 	// TagTags and TagLinks record which tags, and which backend pools, application
-	// security groups and identities, came from the spec and not from another writer.
+	// security groups and identities, came from the spec and not from another writer. On an
+	// agent pool, TagLinks records labels, taints and security flags too.
 	TagTags  = cloud.TagPrefix + "tags"
 	TagLinks = cloud.TagPrefix + "links"
 )
