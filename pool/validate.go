@@ -29,7 +29,11 @@ const (
 	maxTimeout           = 30 * 24 * time.Hour
 )
 
-var poolName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,126}[A-Za-z0-9])?$`)
+var (
+	poolName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,126}[A-Za-z0-9])?$`)
+	// machineName admits a name, a resource ID and a provider ID.
+	machineName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$|^(\w+://)?/[\pL\pM\pN_./()-]+$`)
+)
 
 // Validate returns every fault of the spec at once, as a go-multierror of
 // [*cloud.FieldError]. It makes no request, so it suits an admission webhook.
@@ -216,15 +220,31 @@ func (s Spec) checkNames(f *faults) {
 		f.add("protect", "has more than %d names", maxNames)
 		return
 	}
+	for i, name := range s.Protect {
+		f.nodeName(fmt.Sprintf("protect[%d]", i), name)
+	}
 	protected := lowerSet(s.Protect)
 	for i, name := range s.Remove {
-		name = strings.TrimSpace(name)
-		if name == "" || len(name) > 2*maxText {
-			f.add(fmt.Sprintf("remove[%d]", i), "is not the name of a node")
-		} else if protected[strings.ToLower(name)] {
-			f.add(fmt.Sprintf("remove[%d]", i), "%q is in protect too", name)
+		field, name := fmt.Sprintf("remove[%d]", i), strings.TrimSpace(name)
+		if f.nodeName(field, name) && protected[strings.ToLower(name)] {
+			f.add(field, "%q is in protect too", name)
 		}
 	}
+}
+
+// nodeName refuses what no machine can be called, since such an entry would match none.
+func (f *faults) nodeName(field, name string) (valid bool) {
+	switch name = strings.TrimSpace(name); {
+	case name == "" || len(name) > 2*maxText:
+		f.add(field, "is not the name of a node")
+	case strings.ContainsAny(name, ",;|") || strings.ContainsFunc(name, unicode.IsSpace):
+		f.add(field, "holds several names, with a comma, space or other separator between them; give each name as an item of its own")
+	case !machineName.MatchString(name):
+		f.add(field, "is not the name or ID of a node: it has a quote, wildcard or other character that none has")
+	default:
+		return true
+	}
+	return false
 }
 
 func (s Spec) checkExisting(f *faults) {
@@ -248,11 +268,11 @@ func (s Spec) checkExisting(f *faults) {
 		case err != nil:
 			f.add(field, "%v", err)
 		case allowed != nil && !slices.ContainsFunc(allowed, id.Is):
-			f.add(field, "is a %s, and a %s pool takes a %s", id.Type(), s.Kind, allowed[0])
+			f.add(field, "is not what a %s pool takes, which is a %s", s.Kind, allowed[0])
 		case !strings.EqualFold(id.Group(), s.ResourceGroup):
-			f.add(field, "is in the group %s, not %s", id.Group(), s.ResourceGroup)
+			f.add(field, "is not in the group that resourceGroup names")
 		case s.AKS != nil && (!strings.EqualFold(id.Name(), s.Name) || !strings.EqualFold(id.Parent().Name(), s.AKS.Cluster)):
-			f.add(field, "is not the pool %s of the cluster %s", s.Name, s.AKS.Cluster)
+			f.add(field, "is not the pool that name and aks.cluster name")
 		}
 	}
 }

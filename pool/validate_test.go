@@ -287,3 +287,24 @@ func TestBackendWithoutTheCapabilityIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestEntryThatCanMatchNoMachineIsRefused(t *testing.T) {
+	const id = "/subscriptions/0/resourceGroups/Prüfung(2)/providers/Microsoft.Compute/virtualMachines/web-0"
+	for name, want := range map[string]string{
+		"web-0, web-1": "several names", "web-0,web-1": "several names", "web-0 web-1": "several names", "web-0;web-1": "several names",
+		"web-0\nweb-1": "several names", "web-0\u00a0web-1": "several names", "web-*": "wildcard", "“web-0”": "quote", "web-0\u200b": "character",
+		"[web-0]": "character", "-web-0": "character", "node/web-0": "character", " ": "not the name",
+		" Web-0 ": "", "web_12": "", "web-0.internal": "", id: "", "azure://" + id: "",
+	} {
+		for _, field := range []string{"protect", "remove"} {
+			spec := pooltest.Spec(pool.KindMachines, 2)
+			if spec.Protect = []string{name}; field == "remove" {
+				spec.Protect, spec.Remove = nil, spec.Protect
+			}
+			err := spec.Validate()
+			if (err == nil) != (want == "") || err != nil && !(strings.Contains(err.Error(), field+"[0]: ") && strings.Contains(err.Error(), want)) {
+				t.Errorf("%s: %q gives %v, want %q", field, name, err, want)
+			}
+		}
+	}
+}

@@ -38,7 +38,7 @@ func (f *Faults) ID(field string, id cloud.ID, kind cloud.ResourceType) {
 	if _, err := cloud.ParseID(string(id)); err != nil {
 		f.Add(field, "%v", err)
 	} else if !id.Is(kind) {
-		f.Add(field, "is the ID of a %s, not of a %s", id.Type(), kind)
+		f.Add(field, "is the ID of another type of resource, not of a %s", kind)
 	}
 }
 

@@ -51,7 +51,7 @@ func (f *Faults) HostName(field, name string, system cloud.OS) {
 func (f *Faults) hostPart(field, name string, system cloud.OS, limit int) {
 	switch {
 	case len(name) > limit:
-		f.Add(field, "has %d characters; the limit is %d on %.20s", len(name), limit, system)
+		f.Add(field, "has %d characters; the limit on this OS is %d", len(name), limit)
 	case !hostPattern.MatchString(name):
 		f.Add(field, "%q must be letters, digits and hyphens, and not start with a hyphen", name)
 	case system == cloud.Windows && strings.Trim(name, "0123456789") == "":

@@ -1,6 +1,7 @@
 package template
 
 import (
+	"errors"
 	"net/url"
 	"regexp"
 	"slices"
@@ -146,7 +147,7 @@ func checkSizes(f *Faults, t cloud.Template) {
 		if field := index("fallbackSizes", i); !sizePattern.MatchString(size) {
 			f.Add(field, notASize, size)
 		} else if same(t.Size) || slices.ContainsFunc(t.FallbackSizes[:i], same) {
-			f.Add(field, "%s is listed twice", size)
+			f.Add(field, "%q is listed twice", size)
 		}
 	}
 }
@@ -155,6 +156,9 @@ func checkImage(f *Faults, t cloud.Template) {
 	if t.Image == "" {
 		f.Add("image", "is required")
 	} else if ref, err := t.Image.Parse(); err != nil {
+		if _, notID := cloud.ParseID(string(t.Image)); notID == nil {
+			err = errors.New("is the ID of another type of resource, not an image")
+		}
 		f.Add("image", "%v", err)
 	} else if t.Security.Type != "" && ref.ID.Is("Microsoft.Compute/images") {
 		f.Add("image", "a managed image cannot be used with security.type; use a gallery image")

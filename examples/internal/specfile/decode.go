@@ -1,6 +1,7 @@
 package specfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -17,9 +18,7 @@ type decoder struct {
 	// lines holds the line of each field, and unread the fields that have a fault.
 	lines  map[string]int
 	unread map[string]bool
-	// afterSecret is set once a key could be part of a secret whose quotes or
-	// indentation went wrong.
-	afterSecret bool
+	source source
 }
 
 func (d *decoder) fail(n *yaml.Node, path, format string, args ...any) {
@@ -32,11 +31,11 @@ func (d *decoder) refuse(n *yaml.Node, path, cause string) {
 }
 
 func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
-	n = resolve(n)
 	if d.lines[path] == 0 {
-		d.lines[path] = n.Line
+		d.lines[path] = resolve(n).Line
 	}
-	d.afterSecret = d.afterSecret || out.Type() == reflect.TypeFor[cloud.Secret]()
+	keyLine := d.lines[path]
+	n = resolve(n)
 	switch kind := out.Kind(); {
 	case isNull(n):
 		if cause := nullFault(out.Type()); cause != "" {
@@ -57,10 +56,12 @@ func (d *decoder) decode(n *yaml.Node, out reflect.Value, path string) {
 		d.decodeMap(n, out, path)
 	case kind == reflect.Struct || kind == reflect.Map:
 		d.refuse(n, path, "must be an object, such as {} or {key: value}")
+	case n.Kind != yaml.ScalarNode && out.Type() == secretType:
+		d.refuse(n, path, "must be text; "+useLiteralBlock)
 	case n.Kind != yaml.ScalarNode:
 		d.refuse(n, path, "must be a single value; put text that starts with { or [ in quotes")
 	default:
-		if cause := setScalar(out, n.Value); cause != "" {
+		if cause := cmp.Or(d.source.misreading(n, out.Type(), keyLine), setScalar(out, n.Value)); cause != "" {
 			d.refuse(n, path, cause)
 		}
 	}
@@ -72,6 +73,8 @@ func nullFault(t reflect.Type) string {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[*cloud.Spot]():
 		return "has no value; write {} for spot VMs with the defaults, or remove the key for regular VMs"
+	case t == secretType:
+		return `has no value; give one, write "" for empty text, or remove it; ` + useLiteralBlock
 	case kind == reflect.Slice, kind == reflect.Map, kind == reflect.Struct:
 		return ""
 	case kind == reflect.String:
@@ -102,6 +105,10 @@ func (d *decoder) decodeMap(n *yaml.Node, out reflect.Value, path string) {
 		if out.IsNil() {
 			out.Set(reflect.MakeMap(out.Type()))
 		}
+		if e.key.Style == 0 && isSecretKey(e.key.Value) {
+			d.fail(e.key, path, "a key of the template is indented as an entry here, which would publish its secret; move it, or put the key in quotes")
+			continue
+		}
 		value := reflect.New(out.Type().Elem()).Elem()
 		d.decode(e.value, value, fmt.Sprintf("%s[%.64q]", path, e.key.Value))
 		out.SetMapIndex(reflect.ValueOf(e.key.Value), value)
@@ -121,22 +128,31 @@ func (d *decoder) decodeStruct(n *yaml.Node, out reflect.Value, path string) {
 }
 
 func (d *decoder) unknownKey(key *yaml.Node, fields fieldList, path string) {
-	if near := fields.nearest(key.Value); near != "" {
-		d.fail(key, path, "unknown key %q; did you mean %s?", key.Value, near)
+	name, glued := cutGluedValue(key.Value)
+	near, home := fields.nearest(name), homeOf(name)
+	quoted := ""
+	if isMisspelling(key.Value, near) || !glued && home != "" || d.source.mayQuote(key.Value) {
+		quoted = fmt.Sprintf(" %q", key.Value)
+	}
+	if near != "" {
 		d.unread[join(path, near)] = true
-	} else if home := homeOf(key.Value); home != "" {
-		d.fail(key, path, "unknown key %q; did you mean %s?", key.Value, home)
-	} else {
-		d.fail(key, path, "unknown key%s; the keys here are %s", d.quote(key), strings.Join(fields.names(), ", "))
+	}
+	switch {
+	case glued && near != "":
+		d.fail(key, path, "unknown key; write %s, a colon and a space before the value", near)
+	case near != "" || home != "":
+		d.fail(key, path, "unknown key%s; did you mean %s?", quoted, cmp.Or(near, home))
+	default:
+		d.fail(key, path, "unknown key%s; the keys here are %s", quoted, strings.Join(fields.names(), ", "))
 	}
 }
 
-// quote spells a key for a message, after a space, unless it may be secret.
-func (d *decoder) quote(key *yaml.Node) string {
-	if d.afterSecret {
-		return ""
+// cutGluedValue returns the key of a text such as key:value or key=value.
+func cutGluedValue(text string) (key string, glued bool) {
+	if at := strings.IndexAny(text, ":="); at >= 0 {
+		return strings.TrimSpace(text[:at]), true
 	}
-	return fmt.Sprintf(" %.64q", key.Value)
+	return text, false
 }
 
 type entry struct{ key, value *yaml.Node }
@@ -215,6 +231,9 @@ func (d *decoder) appendJSON(out []byte, n *yaml.Node, path string) []byte {
 			return append(out, literal...)
 		}
 		d.refuse(n, path, "a number must be written as JSON would; put it in quotes if it is text")
+	}
+	if cause := d.source.misreading(n, reflect.TypeFor[json.RawMessage](), n.Line); cause != "" {
+		d.refuse(n, path, cause)
 	}
 	return appendString(out, n.Value)
 }

@@ -23,8 +23,8 @@ const (
 	maxValues = 50_000
 )
 
-// parse returns the one mapping in a file that is within the limits.
-func parse(r io.Reader) (*yaml.Node, *Fault) {
+// readText returns a file that is within the limit as the text to parse.
+func readText(r io.Reader) ([]byte, *Fault) {
 	data, err := io.ReadAll(io.LimitReader(r, maxBytes+1))
 	if err != nil {
 		return nil, &Fault{Cause: err.Error()}
@@ -35,27 +35,35 @@ func parse(r io.Reader) (*yaml.Node, *Fault) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
 		return nil, &Fault{Cause: err.Error()}
 	}
-	documents := yaml.NewDecoder(bytes.NewReader(respellJSON(data)))
-	var root *yaml.Node
-	for {
-		var doc yaml.Node
-		err := documents.Decode(&doc)
-		switch {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, &Fault{Cause: "the file holds no spec"}
-		case errors.Is(err, io.EOF):
-			return root, new(extent).add(root, 1)
-		case err != nil:
+	return respellJSON(data), nil
+}
+
+// parse returns the one mapping in a text, if it is within the limits.
+func parse(data []byte) (*yaml.Node, *Fault) {
+	var docs []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		doc := new(yaml.Node)
+		if err := decoder.Decode(doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
 			return nil, syntaxFault(err, data)
-		case isNull(doc.Content[0]):
-		case root != nil:
-			return nil, &Fault{Line: doc.Line, Cause: "a second document starts here; keep one spec in a file"}
-		case doc.Content[0].Kind != yaml.MappingNode:
-			return nil, &Fault{Line: doc.Content[0].Line, Cause: "a spec is an object with keys such as name and template"}
-		default:
-			root = doc.Content[0]
+		}
+		if fault := wrapperFault(doc.Content[0]); fault != nil {
+			return nil, fault
+		}
+		if !isNull(doc.Content[0]) {
+			docs = append(docs, doc)
 		}
 	}
+	switch {
+	case len(docs) == 0:
+		return nil, &Fault{Cause: "the file holds no spec"}
+	case docs[0].Content[0].Kind != yaml.MappingNode:
+		return nil, &Fault{Line: docs[0].Content[0].Line, Cause: "a spec is an object with keys such as name and template"}
+	case len(docs) > 1:
+		return nil, &Fault{Line: docs[1].Line, Cause: "a second document starts here; keep one spec in a file"}
+	}
+	return docs[0].Content[0], new(extent).add(docs[0].Content[0], 1)
 }
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
@@ -73,7 +81,17 @@ func respellJSON(data []byte) []byte {
 	})
 }
 
-var slashComment = regexp.MustCompile(`(?m)^\s*//`)
+var (
+	slashComment = regexp.MustCompile(`(?m)^\s*//`)
+	gluedKey     = regexp.MustCompile(`^\s*[A-Za-z]+(:\S|\s*=)`)
+)
+
+func lineOf(data []byte, number int) []byte {
+	if lines := bytes.Split(data, []byte("\n")); number >= 1 && number <= len(lines) {
+		return lines[number-1]
+	}
+	return nil
+}
 
 func syntaxFault(err error, data []byte) *Fault {
 	fault := Fault{Cause: strings.TrimPrefix(err.Error(), "yaml: ")}
@@ -89,6 +107,8 @@ func syntaxFault(err error, data []byte) *Fault {
 	case bytes.Contains(data, []byte("\u00a0")):
 		before, _, _ := bytes.Cut(data, []byte("\u00a0"))
 		fault.Cause += fmt.Sprintf("; line %d has a no-break space, which does not count as a space", bytes.Count(before, []byte("\n"))+1)
+	case gluedKey.Match(lineOf(data, fault.Line)), gluedKey.Match(lineOf(data, fault.Line-1)):
+		fault.Cause += "; a key needs a colon and a space before its value"
 	case slashComment.Match(data):
 		fault.Cause += "; a comment starts with #, not //"
 	case bytes.HasPrefix(data, []byte("```")):

@@ -71,16 +71,23 @@ func Load(path string) (pool.Spec, error) {
 
 // Read reads and validates a spec. The name is for messages.
 func Read(name string, r io.Reader) (pool.Spec, error) {
-	root, fault := parse(r)
+	var root *yaml.Node
+	data, fault := readText(r)
+	if fault == nil {
+		root, fault = parse(data)
+	}
 	if fault != nil {
 		return pool.Spec{}, &Error{File: name, Faults: []Fault{*fault}}
 	}
 	var spec pool.Spec
-	d := decoder{lines: map[string]int{}, unread: map[string]bool{}}
+	d := decoder{lines: map[string]int{}, unread: map[string]bool{}, source: newSource(data, root)}
 	d.decode(root, reflect.ValueOf(&spec).Elem(), "")
 	respell(&spec)
 	d.addValidation(spec.Validate())
 	if len(d.faults) > 0 {
+		for i := range d.faults {
+			d.faults[i].Field = d.source.withoutMapKey(d.faults[i].Field)
+		}
 		slices.SortStableFunc(d.faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
 		return pool.Spec{}, &Error{File: name, Faults: d.faults}
 	}
@@ -104,7 +111,7 @@ func (d *decoder) addValidation(err error) {
 	for _, err := range multierror.Append(nil, err).WrappedErrors() {
 		field, ok := errors.AsType[*cloud.FieldError](err)
 		if !ok {
-			d.faults = append(d.faults, Fault{Cause: err.Error()})
+			d.faults = append(d.faults, Fault{Cause: d.source.withoutValues(err.Error())})
 			continue
 		}
 		line, follows := 0, false
@@ -112,7 +119,7 @@ func (d *decoder) addValidation(err error) {
 			line, follows = cmp.Or(line, d.lines[path]), follows || d.unread[path]
 		}
 		if !follows {
-			d.faults = append(d.faults, Fault{Line: line, Field: field.Field, Cause: field.Cause})
+			d.faults = append(d.faults, Fault{Line: line, Field: field.Field, Cause: d.source.withoutValues(field.Cause)})
 		}
 	}
 }
@@ -138,7 +145,19 @@ func useBlockStyle(n *yaml.Node) {
 	if _, isBool := booleans[strings.ToLower(n.Value)]; !isBool && n.Value != "<<" {
 		n.Style = 0
 	}
-	for _, child := range n.Content {
+	for i, child := range n.Content {
 		useBlockStyle(child)
+		if n.Kind == yaml.MappingNode && i%2 == 1 && (n.Content[i-1].Value == "tags" || n.Content[i-1].Value == "labels") {
+			quoteSecretKeys(child)
+		}
+	}
+}
+
+// quoteSecretKeys tells the reader that an entry such as userData is meant as an entry.
+func quoteSecretKeys(entries *yaml.Node) {
+	for _, n := range entries.Content {
+		if isSecretKey(n.Value) {
+			n.Style = yaml.DoubleQuotedStyle
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -190,10 +191,142 @@ func TestMessagesHoldNoSecret(t *testing.T) {
 	}
 }
 
+// The secret is typed after, into and below each line, in each of several wrong ways.
+func TestNoMistypedSecretIsQuoted(t *testing.T) {
+	const windows = `  tags: {a: b}
+  os: Linux
+  fallbackSizes: [Standard_D2s_v5]
+  computerNamePrefix: web
+  spot:
+    maxPrice: "0.5"
+rollout:
+  windows:
+    - start: 0 2 * * *
+      duration: 1h
+      timeZone: UTC
+`
+	texts := []string{edit(t, sample(t, "machines.yaml"), "rollout:\n", windows), sample(t, "aks.yaml") + "existing:\n  ids:\n    - a\n"}
+	refused := 0
+	for _, text := range texts {
+		lines := strings.Split(text, "\n")
+		for at, line := range lines {
+			indent := line[:len(line)-len(strings.TrimLeft(line, " "))]
+			key, _, _ := strings.Cut(line, ":")
+			for _, secret := range []string{"S3cret", `S3cret"<&'!`, "0 2 * * S3cret", "/subscriptions/a/resourceGroups/S3cret/providers/a.b/S3cret/c"} {
+				for _, typed := range []string{
+					line + " " + secret, key + ": " + secret, key + ": [" + secret + ", " + secret + "]", key + ": {" + secret + "}", key + ": {adminPassword:" + secret + "}",
+					line + "\n" + indent + "adminPassword:" + secret, line + "\n" + indent + "adminPassword:" + secret + ":", line + "\n" + indent + "adminPassword=" + secret + ": x",
+					line + "\n" + indent + "    " + secret, line + "\n" + indent + secret + ": x", line + "\n" + indent + "  " + secret + ": x",
+					line + "\n" + indent + "- " + secret, line + "\n" + indent + "  adminPassword:" + secret,
+				} {
+					_, err := Read("f", strings.NewReader(strings.Join(slices.Concat(lines[:at], []string{typed}, lines[at+1:]), "\n")))
+					if err == nil {
+						continue
+					}
+					if refused++; strings.Contains(strings.ToLower(err.Error()), "s3cret") {
+						t.Fatalf("%s\ngives %v", typed, err)
+					}
+				}
+			}
+		}
+	}
+	if refused < 2000 {
+		t.Errorf("only %d files were refused", refused)
+	}
+}
+
+func withBootstrap(t *testing.T, text string) string {
+	return edit(t, sample(t, "uniform.yaml"), "  adminUser:", "  bootstrapRevision: a\n  "+text+"\n  adminUser:")
+}
+
+func TestTextThatYAMLWouldDamageIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"customData:\n    #!/bin/sh\n    one\n    two":              "|",
+		"customData:\n    #!/bin/sh\n    one":                       "|",
+		"customData: #!/bin/sh\n    one":                            "|",
+		"customData: one\n    two":                                  "|",
+		"userData:\n    one\n\n    two":                             "|",
+		"customData: >\n    #!/bin/sh\n    one":                     "not >",
+		"customData: >-\n    one\n\n    two\n    three":             "not >",
+		"customData: \"one\n    two\"":                              "|",
+		"customData: '#!/bin/sh\n    one\n\n    two'":               "|",
+		"customData: | #!/bin/sh\n    one":                          "comment",
+		"customData: |\n  #!/bin/sh":                                "indent",
+		"customData:\n    #cloud-config\n    packages: [one]":       "|",
+		"customData: #cloud-config":                                 "|",
+		"customData: one #two":                                      "comment",
+		"customData: &one two":                                      "anchor",
+		"tags:\n    team: a\n    adminPassword: one":                "would publish",
+		"tags:\n    team: a\n      one":                             "next line",
+		"backendPoolIDs:\n    - one\n      - two":                   "next line",
+		"overrides:\n    - patch:\n        run: one\n          two": "next line",
+		"spot: {maxPrice:0.5}":                                      "a colon and a space",
+		"adminPassword:one":                                         "a colon and a space",
+	} {
+		_, err := Read("f", strings.NewReader(withBootstrap(t, text)))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s\ngives %v, want one fault that mentions %s", text, err, want)
+		}
+	}
+	clean := sample(t, "uniform.yaml")
+	_, key, _ := strings.Cut(clean, "    - ssh-")
+	key, _, _ = strings.Cut(key, "\n")
+	for _, second := range []string{"      - ssh-", "      ssh-"} {
+		if _, err := Read("f", strings.NewReader(edit(t, clean, key, key+"\n"+second+key))); err == nil || !strings.Contains(err.Error(), "next line") {
+			t.Errorf("a second key after %q gives %v", second, err)
+		}
+	}
+}
+
+func TestTextAsToolsWriteItIsReadWhole(t *testing.T) {
+	for text, want := range map[string]cloud.Secret{
+		"customData: |  # the script\n    #!/bin/sh\n    one #two": "#!/bin/sh\none #two\n",
+		"customData: '#!/bin/sh\n\n    one\n    two\n\n    '":      "#!/bin/sh\none two\n",
+		"customData: \"#!/bin/sh\\none\\\n    \\ two\\n\"":         "#!/bin/sh\none two\n",
+		"customData: \"on\\\n    e\"":                              "one",
+		"customData: >-\n    one two":                              "one two",
+		"customData: >\n    one\n\n    two":                        "one\ntwo\n",
+		"customData: one two # and a remark":                       "one two",
+		"customData:\n    one":                                     "one",
+		"userData: &both one\n  customData: *both":                 "one",
+		"userData: &both |\n    one\n  customData: *both":          "one\n",
+		"customData: one\n  tags: {\"userData\": é é, b: c d}":     "one",
+	} {
+		if got := mustRead(t, withBootstrap(t, text)).Template.CustomData; got != want {
+			t.Errorf("%s\ngives %q", text, string(got))
+		}
+	}
+	clean := sample(t, "uniform.yaml")
+	if diff := cmp.Diff(mustRead(t, clean), mustRead(t, edit(t, clean, " example", "\n      example"))); diff != "" {
+		t.Errorf("a key that is wrapped before its comment: %s", diff)
+	}
+}
+
+func TestWrappedSpecIsNamedAsSuch(t *testing.T) {
+	manifest, err := os.ReadFile("../../controller/config/sample.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, nodePool, _ := strings.Cut(string(manifest), "---\n")
+	indented := func(by string) string { return by + strings.ReplaceAll(sample(t, "aks.yaml"), "\n", "\n"+by) }
+	for text, want := range map[string]string{
+		string(manifest): "f:16: this is a Kubernetes manifest, such as a NodePool", nodePool: "f:5: this is a Kubernetes manifest",
+		"kind: List\napiVersion: v1\nitems:\n- spec:\n" + indented("    "): "f:4: this is a Kubernetes manifest",
+		"pool:\n" + indented("  "): "f:1: the spec is wrapped in another key",
+	} {
+		if _, err := Read("f", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("got %v\nwant one fault that starts with %s", err, want)
+		}
+	}
+}
+
 func TestWrittenSpecsReadBack(t *testing.T) {
 	for _, text := range samples(t) {
 		want := mustRead(t, text)
-		want.Template.Tags = cloud.Tags{"a": "1.30", "b": "no", "c": "null", "d": "", "e": "x: #y"}
+		want.Template.Tags = cloud.Tags{"a": "1.30", "b": "no", "c": "null", "d": "", "e": "x: #y", "userData": strings.Repeat("a - b ", 30)}
+		if want.Kind != pool.KindAKS {
+			want.Template.BootstrapRevision, want.Template.UserData = "a", cloud.Secret("#!/bin/sh \n"+strings.Repeat("one two ", 30))
+		}
 		var file bytes.Buffer
 		if err := Write(&file, want); err != nil {
 			t.Fatal(err)
