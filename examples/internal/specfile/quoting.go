@@ -21,6 +21,7 @@ var (
 )
 
 func isSecretKey(key string) bool {
+	key, _ = cutGluedValue(key)
 	return strings.EqualFold(key, "adminPassword") || strings.EqualFold(key, "customData") || strings.EqualFold(key, "userData")
 }
 

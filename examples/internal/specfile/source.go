@@ -24,6 +24,7 @@ var (
 	// tightComment is more likely a part of the value, such as #!/bin/sh, than a remark.
 	tightComment = regexp.MustCompile(`^#\S`)
 	closedQuote  = regexp.MustCompile(`^[^"']*("(?:[^"\\]|\\.)*"|'(?:[^']|'')*'(?:[^']|$))`)
+	curlyQuoted  = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
 	// newEntry is how a line starts that was meant as an item or a key of its own.
 	newEntry = regexp.MustCompile(`^(- |ssh-|ecdsa-|\w+:[^/])`)
 )
@@ -58,6 +59,9 @@ func (s source) findAliases(n *yaml.Node) {
 // misreading says why a scalar is not what its writer saw, or returns "". YAML joins lines and
 // drops comments and anchors without a word.
 func (s source) misreading(n *yaml.Node, into reflect.Type, keyLine int) string {
+	if isPlain(n) && curlyQuoted.MatchString(n.Value) {
+		return `is in curly quotes, which would become a part of it; use "straight" ones`
+	}
 	if into == secretType {
 		return s.damageToSecret(n, keyLine)
 	}

@@ -260,6 +260,9 @@ func TestTextThatYAMLWouldDamageIsRefused(t *testing.T) {
 		"tags:\n    team: a\n      one":                             "next line",
 		"backendPoolIDs:\n    - one\n      - two":                   "next line",
 		"overrides:\n    - patch:\n        run: one\n          two": "next line",
+		"tags: {userData=one: two}":                                 "would publish",
+		"customData: “one”":                                         "curly",
+		"tags: {team: ‘one’}":                                       "curly",
 		"spot: {maxPrice:0.5}":                                      "a colon and a space",
 		"adminPassword:one":                                         "a colon and a space",
 	} {
