@@ -42,7 +42,7 @@ func (a agentPool) stampedTags(have cloud.Tags, stamp revision.Stamp) cloud.Tags
 		// An adoption takes over the labels and taints that it finds, so that the next write makes them the spec's.
 		ours.Settings = a.mem.agentPool.Settings
 	}
-	return tags.With(a.cfg.ref.Tags()).With(stamp.SetTags()).With(revision.ItemTags(ours))
+	return revision.RecordItems(tags.With(a.cfg.ref.Tags()).With(stamp.SetTags()), ours)
 }
 
 // agentPoolDiff is what stands between an agent pool and its spec.

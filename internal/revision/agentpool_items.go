@@ -33,19 +33,19 @@ var itemFields = []itemField{
 	{"template.security", func(s Shape) []string { return strings.Fields(securityFlags(s)) }, setSecurity, strings.ToLower},
 }
 
-// ItemTags records which of an agent pool's items the spec sets. If they are too many for a
-// tag, it records that it does not tell.
-func ItemTags(want Shape) cloud.Tags {
+// RecordItems returns an agent pool's tags with a record of the items that the spec sets, or
+// with no record if there are none, or too many for a tag.
+func RecordItems(tags cloud.Tags, want Shape) cloud.Tags {
 	var ours []string
 	for _, f := range itemFields {
 		for _, item := range f.list(want) {
 			ours = append(ours, f.entry(item))
 		}
 	}
-	if text := "-" + record(ours); len(text) <= maxTagValue {
-		return cloud.Tags{TagLinks: text}
+	if text := "-" + record(ours); len(ours) > 0 && len(text) <= maxTagValue {
+		return tags.With(cloud.Tags{TagLinks: text})
 	}
-	return cloud.Tags{TagLinks: "many"}
+	return tags.Without(func(key string) bool { return strings.EqualFold(key, TagLinks) })
 }
 
 // entry hashes the key, since a record ignores letter case and labels do not.
