@@ -2,7 +2,6 @@ package pool_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -93,51 +92,14 @@ func TestSecretsAppearInNoOutput(t *testing.T) {
 	})
 }
 
-// talkativeGuests adds a guest's output to every failure that is told of later.
-type talkativeGuests struct {
-	*fake.Cloud
-	output string
-}
-
-const guestFailure = "OS Provisioning failed for VM 'web' due to an internal error:"
-
-func (g talkativeGuests) told(vm cloud.VM, err error) (cloud.VM, error) {
-	if vm.FailureCode != "" {
-		vm.FailureMessage = guestFailure + g.output
-	}
-	return vm, err
-}
-
-func (g talkativeGuests) allTold(vms []cloud.VM, err error) ([]cloud.VM, error) {
-	for i := range vms {
-		vms[i], _ = g.told(vms[i], nil)
-	}
-	return vms, err
-}
-
-func (g talkativeGuests) GetVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {
-	return g.told(g.Cloud.GetVM(ctx, id))
-}
-
-func (g talkativeGuests) ListVMs(ctx context.Context, query cloud.VMQuery) ([]cloud.VM, error) {
-	return g.allTold(g.Cloud.ListVMs(ctx, query))
-}
-
-func (g talkativeGuests) ListInstances(ctx context.Context, set cloud.ID) ([]cloud.VM, error) {
-	return g.allTold(g.Cloud.ListInstances(ctx, set))
-}
-
-func (g talkativeGuests) Poll(ctx context.Context, op cloud.Operation) (cloud.Progress, error) {
-	progress, err := g.Cloud.Poll(ctx, op)
-	if progress.Failure != nil {
-		progress.Failure.Message = guestFailure + g.output
-	}
-	return progress, err
-}
-
 func TestGuestFailureShowsNoRotatedToken(t *testing.T) {
+	const guestFailure = "OS Provisioning failed for VM 'web' due to an internal error:"
 	pooltest.Each(t, pooltest.RolledKinds, 2, func(t *testing.T, r *pooltest.Rig) {
-		r.Backend = talkativeGuests{r.Sim, " cannot join with " + secretMarker}
+		scene{r}.editVMs(func(vm *cloud.VM) {
+			if vm.FailureCode != "" {
+				vm.FailureMessage = guestFailure + " cannot join with " + secretMarker
+			}
+		})
 		sink := attachTelemetrySink(t, r)
 		r.Spec.Template.CustomData, r.Spec.Template.BootstrapRevision = "join with "+secretMarker, "v1"
 		r.Sim.Inject(fake.FailCreates(2, "OSProvisioningInternalError"))

@@ -76,7 +76,7 @@ func inBase64(secret string) []string {
 var (
 	field       = regexp.MustCompile(`[^\s"'=:,;()\[\]{}/]+`)
 	plainWords  = regexp.MustCompile(`^[\pL_.-]*$|^[\d.-]*$`)
-	assignments = regexp.MustCompile(`(?i)(?:pass|pwd|secret|token|key)\w*["']?(?:[ \t]*[=:][ \t]*|[ \t]+)["']?([^\s"',;]+)`)
+	assignments = regexp.MustCompile(`(?i)(?:(?:pass|pwd|secret|token|key)\w*["']?[ \t]*[=:]|--[\w-]*(?:password|secret|token|key) )[ \t]*["']?([^\s"',;]+)`)
 )
 
 // tokensOf returns the words of a script that could be credentials: those that are neither

@@ -32,7 +32,7 @@ var vocabulary = strings.Fields(`a additional after again agent allotted also an
 	fail failed failure finish first for from generalized guest handler has have healthy however if image in information install
 	instructions internal invalid is it its last later linux long make may message more multiple no node not occurred of on
 	operation or os other out outbound please power prepared processing properly provision provisioned provisioning ready refer
-	remediation reported retry running see start state status still storage succeeded successfully sure take taken that the this
+	remediation reported retry run running see start state status still storage succeeded successfully sure take taken that the this
 	time timed timeout to too troubleshooting try up verify visit vm vms was were when which while will windows with within`)
 
 // WithoutGuestOutput keeps Azure's explanation of a failure, and of what came from inside a

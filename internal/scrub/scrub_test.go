@@ -84,6 +84,8 @@ func TestUnknownCredentialsGoByTheirShape(t *testing.T) {
 		`bad {\"customData\":\"abc\"}`:                       `bad {\"customData\":\"[redacted]`,
 		"get https://a.example/b?sv=1&sig=abc&se=2":          "get https://a.example/b?sv=1&sig=[redacted]&se=2",
 		"get https://me:abc@a.example":                       "get https://me:[redacted]@a.example",
+		"abcdef.0123456789abcdef 07401b.f395accd246ae52d":    "[redacted] [redacted]",
+		"the token 'old-t0ken' is gone":                      "the token '[redacted]' is gone",
 		"run --certificate-key abc now":                      "run --certificate-key [redacted] now",
 		"bad value " + b64(script):                           "bad value [redacted]",
 	} {

@@ -12,12 +12,14 @@ var credentials = []*regexp.Regexp{
 	// A field of a request, a variable, or a URL's signature.
 	regexp.MustCompile(`(?i)(?:password|passwd|secret|token|customData|userData|commandToExecute|accountKey|apiKey|\bsig)(?:["']\s*:\s*|=)` + quotedOrBare),
 	regexp.MustCompile(`(?i)--[\w-]*(?:password|secret|token|key)[ =]` + quotedOrBare),
+	// The same in prose, where a digit tells a value from the next word.
+	regexp.MustCompile(`(?i)\b(?:password|secret|token):? ["']?([^\s"']{3,}\d[^\s"']*|[^\s"']*\d[^\s"']{3,})`),
 	regexp.MustCompile(`(?is)protectedSettings"\s*:\s*(.*)`),
 	regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*)`),
 	regexp.MustCompile(`://[^\s/:@]+:([^\s/@]+)@`),
 	regexp.MustCompile(`\b(eyJ[\w-]{8,}\.[\w.-]+)`),
 	// A Kubernetes bootstrap token, and one of k3s or RKE2.
-	regexp.MustCompile(`(?:^|[^\w./-])([a-z0-9]{6}\.[a-z0-9]{16})(?:$|[^\w.-]|\.\s|\.$)`),
+	regexp.MustCompile(`\b([a-z0-9]{6}\.[a-z0-9]{16})\b`),
 	regexp.MustCompile(`\b(K10[[:xdigit:]]{16,}::\S+)`),
 }
 
