@@ -1,7 +1,8 @@
 #!/bin/sh
 # Uses the last commit as a stranger would, in empty folders outside the checkout: once
 # from a git URL and once from module zips. Each time it installs poolctl, and builds and
-# runs programs that import pool and kube.
+# runs programs that import pool and kube. KUBE_FLAGS are build flags for the latter: with
+# those of kube's tests, Kubernetes is not compiled again.
 set -eu
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 module=$(cd "$checkout" && go list -m)
@@ -12,12 +13,12 @@ trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
 dependencies=file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)
 export GOFLAGS='-mod=mod -trimpath' GOWORK=off GONOSUMDB=$module GOBIN
 
-# consumer NAME MODULE@VERSION builds and runs hack/testdata/NAME.
+# consumer NAME MODULE@VERSION [FLAGS] builds and runs hack/testdata/NAME.
 consumer() {
 	mkdir "$1"
 	cp "$checkout/hack/testdata/pooluser/main.go" "$1"
 	cp "$checkout/hack/testdata/$1"/*.go "$1"
-	(cd "$1" && go mod init "example.test/$1" 2>/dev/null && go get "$2" && go run .)
+	(cd "$1" && go mod init "example.test/$1" 2>/dev/null && go get "$2" && GOFLAGS="$GOFLAGS ${3:-}" go run .)
 }
 
 # check FOLDER ROOT-VERSION KUBE-VERSION
@@ -35,7 +36,7 @@ check() {
 		echo "A program on pool and the fake compiles the Azure SDK." >&2
 		exit 1
 	fi
-	consumer kubeuser "$module/kube@$3"
+	consumer kubeuser "$module/kube@$3" "${KUBE_FLAGS:-}"
 	echo "From $1: ok"
 }
 
