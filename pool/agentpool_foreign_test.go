@@ -20,7 +20,7 @@ func securityGroup(r *pooltest.Rig, name string) cloud.ID {
 // sharedItems lists what both the spec and others can give an agent pool.
 func sharedItems(r *pooltest.Rig) []string {
 	agents := aksPool(r)
-	items := append(agents.Settings.Taints, fmt.Sprint("secureBoot ", agents.Template.Security.SecureBoot), fmt.Sprint("vTPM ", agents.Template.Security.VTPM))
+	items := append(slices.Clone(agents.Settings.Taints), fmt.Sprint("secureBoot ", agents.Template.Security.SecureBoot), fmt.Sprint("vTPM ", agents.Template.Security.VTPM))
 	for key, value := range agents.Settings.Labels {
 		items = append(items, key+"="+value)
 	}

@@ -302,7 +302,7 @@ func TestEntryThatCanMatchNoMachineIsRefused(t *testing.T) {
 				spec.Protect, spec.Remove = nil, spec.Protect
 			}
 			err := spec.Validate()
-			if (err == nil) != (want == "") || err != nil && !(strings.Contains(err.Error(), field+"[0]: ") && strings.Contains(err.Error(), want)) {
+			if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), field+"[0]: ") || !strings.Contains(err.Error(), want)) {
 				t.Errorf("%s: %q gives %v, want %q", field, name, err, want)
 			}
 		}
