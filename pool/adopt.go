@@ -50,7 +50,11 @@ func (p *pass) takeOver(ctx context.Context) bool {
 	if len(sets)+len(vms) == 0 || p.cfg.observeOnly() {
 		return true
 	}
-	if p.refuseAdoption(p.objections(sets, vms)) {
+	if missing := p.those(func(m *member) bool { return m.vm.Missing }); len(missing) > 0 {
+		p.sayMissing(missing)
+		return false
+	}
+	if !p.noSetIsMissing("") || p.refuseAdoption(p.objections(sets, vms)) {
 		return false
 	}
 	for _, set := range sets {
@@ -268,10 +272,7 @@ func (p *pass) partInGroup(ctx context.Context, id cloud.ID) (part cloud.Part, f
 	if !strings.EqualFold(id.Group(), p.group) {
 		return cloud.Part{}, false, nil
 	}
-	// Tags are written whole, so one reply that lacks them is not enough.
-	if part, err = p.parts.GetPart(ctx, id); err == nil && len(part.Tags) == 0 {
-		part, err = p.parts.GetPart(ctx, id)
-	}
+	part, err = provision.ReadForTagging(ctx, p.parts, id)
 	if errors.Is(err, cloud.NotFound) {
 		return cloud.Part{}, false, nil
 	}

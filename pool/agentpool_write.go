@@ -198,7 +198,7 @@ func (a agentPool) learnOutcome(ctx context.Context) bool {
 	}
 	a.memo.Operation = nil
 
-	failure := progress.Failure
+	failure := a.scrubbed(progress.Failure)
 	if failure == nil {
 		if a.mem.agentPool == nil {
 			return true

@@ -57,9 +57,7 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 		p.soon(15 * time.Second)
 	}
 	if len(missing) > 0 {
-		p.wait(ReasonInconsistentReads, "%s not found, which may be a false reading: %s", several(len(missing), "machine"), some(namesOf(missing)))
-		p.moving = true
-		p.soon(5 * time.Second)
+		p.sayMissing(missing)
 	}
 	if len(unready) > 0 {
 		w := Wait{Reason: ReasonNodesUnready, Message: fmt.Sprintf("%s not Ready: %s", several(len(unready), "node"), some(namesOf(unready)))}
@@ -82,6 +80,12 @@ func (p *pass) explain(plan rollout.Plan, pending int) {
 			p.wait(ReasonBudget, "%s", w.Reason)
 		}
 	}
+}
+
+func (p *pass) sayMissing(missing []*member) {
+	p.wait(ReasonInconsistentReads, "%s not found, which may be a false reading: %s", several(len(missing), "machine"), some(namesOf(missing)))
+	p.moving = true
+	p.soon(15 * time.Second)
 }
 
 // label is the name by which people know a member.

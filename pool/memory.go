@@ -106,7 +106,10 @@ func newMemory(now time.Time) *memory {
 }
 
 // resume takes over what the last Manager had yet to finish.
-func (m *memory) resume(stored memo) {
+func (m *memory) resume(stored memo, counts *Counts) {
+	if counts != nil {
+		m.vms.counted = int(counts.Total - counts.Deleting)
+	}
 	m.absences, m.vms.otherParts = stored.Absent, stored.Parts.last(maxStoredParts)
 	m.vms.interrupted = m.statusLost || !stored.Progress.At.IsZero()
 	if n := stored.Numbers; n.From >= 0 && n.To-n.From <= maxSpan && n.To < maxIndex {
@@ -126,6 +129,9 @@ type scaleSet struct {
 
 	// The rest is for Uniform sets.
 
+	// shown is the capacity in the last read, trusted or not, and shownTwice says that the one before agreed.
+	shown      *int
+	shownTwice bool
 	// history is historyText, the set's tag, parsed.
 	history     revision.History
 	historyText string
@@ -160,6 +166,8 @@ type vmMemory struct {
 	groupSize int
 	// verified says that direct reads found no VM that the list lacked.
 	verified bool
+	// counted is how many machines the first Status had that were not deleting.
+	counted int
 	// numbers spans the VMs and parts that may exist.
 	numbers span
 	// newest is the birth of the newest machine that this Manager has seen.

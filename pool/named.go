@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -106,4 +107,20 @@ func (p *pass) namesAreIn(tags cloud.Tags) bool {
 		}
 	}
 	return true
+}
+
+// reportUnprotected says which names in Protect match no machine, and so protect nothing.
+func (p *pass) reportUnprotected(allSeen bool) {
+	if len(p.cfg.protected) == 0 || !allSeen || p.leaving() {
+		return
+	}
+	unmatched := maps.Clone(p.cfg.protected)
+	for _, m := range p.members {
+		for _, name := range m.aliases() {
+			delete(unmatched, name)
+		}
+	}
+	if len(unmatched) > 0 {
+		p.trouble(ReasonProtected, "protect names no machine by %s", some(slices.Sorted(maps.Keys(unmatched))))
+	}
 }

@@ -185,7 +185,7 @@ func (p *pass) record(ctx context.Context, id cloud.ID, vm cloud.VM) error {
 	}
 	// A reply without tags may have left them out, unless a list or our own write says the same.
 	blank := found && len(vm.Tags) == 0 && id.Is(cloud.TypeVM) && !mem.vms.taken[strings.ToLower(id.Name())] &&
-		(known == nil || known.Missing || len(known.Tags) > 0)
+		(known == nil || known.UID == "" || len(known.Tags) > 0)
 	if blank && known == nil {
 		known = mem.roster.Suspect(id, vm.Created, p.now)
 	}

@@ -156,7 +156,7 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 	}
 	p.memo.Leaving = p.mem.leaving
 	if p.mem.passes <= 1 {
-		p.mem.resume(p.memo)
+		p.mem.resume(p.memo, p.prior.Counts)
 	}
 	p.mem.absences.Prune(p.now)
 

@@ -36,14 +36,17 @@ func (p *pass) release(ctx context.Context) bool {
 			set.readIn = 0
 		}
 	}
-	return len(p.mem.sets) == 0 && p.nothingIsLeft(ctx)
+	if len(p.mem.sets) > 0 {
+		return false
+	} else if p.cfg.Kind != KindUniform {
+		return singles{p}.isAllGone(ctx)
+	}
+	return p.nothingIsLeft(ctx)
 }
 
 // releaseVMs reports whether no VM and no part has our tags.
 func (p *pass) releaseVMs(ctx context.Context) bool {
-	// Nothing is untagged before every VM is known, or a part's VM could be left behind.
-	if s := (singles{p}); !s.verify(ctx) || !s.isOld() && !s.searchPatiently(ctx, keyMachines, s.unlistedNames) {
-		p.wait(ReasonCleaningUp, "looking for VMs that the list may lack, since Azure can deny what exists for some minutes")
+	if !(singles{p}).verify(ctx) {
 		return false
 	}
 	// A disk that is yet to be made would inherit its VM's tags.
@@ -60,8 +63,9 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 	}
 	// A part that the list lacked would keep our tags, and a later Delete would take it.
 	vms = vms[:min(len(vms), maxAdopted)]
-	var ids []cloud.ID
+	var ids, shown []cloud.ID
 	for _, m := range vms {
+		shown = append(shown, ownParts(m.vm.VM)...)
 		derived := provision.PartIDs(p.backend.Subscription(), p.group, m.vm.ID.Name(), p.target.Template)
 		for _, id := range slices.Concat(ownParts(m.vm.VM), derived.Parts()) {
 			if !slices.ContainsFunc(ids, id.Equal) && (p.target.Template.PublicIP || !id.Is(cloud.TypePublicIP)) {
@@ -69,7 +73,7 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 			}
 		}
 	}
-	if p.untagParts(ctx, ids) {
+	if p.untagParts(ctx, ids, shown) {
 		p.tagVMs(ctx, vms, released, func(vm cloud.VM) (cloud.Tags, bool) { return withoutOurs(vm.Tags), hasOurs(vm.Tags) })
 	}
 	return false
@@ -77,6 +81,10 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 
 // releaseNodes reports whether no Node has our marks.
 func (p *pass) releaseNodes(ctx context.Context) bool {
+	if missing := p.those(func(m *member) bool { return m.vm.Missing }); len(missing) > 0 {
+		p.sayMissing(missing)
+		return false
+	}
 	var marked []victim
 	for _, m := range p.those(func(m *member) bool {
 		return m.node != nil && (m.Drain != rollout.NotDraining || m.node.Marks != cloud.Marks{})
@@ -99,26 +107,44 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 		return false
 	}
 	var ours []cloud.ID
+	s := singles{p}
+	s.noteNumbers()
+	lists := s.sweptParts(true)
 	for _, kind := range partTypes {
-		parts, err := p.parts.ListParts(ctx, p.group, kind)
-		if err = ignoreMissingGroup(err); err != nil {
+		// The first has the leftovers that a list may lack, and the second the parts of machines.
+		leftovers, err := lists.ListParts(ctx, p.group, kind)
+		var list partList
+		if err == nil {
+			list, _, err = s.listParts(ctx, kind, lists.notBefore)
+		}
+		if err != nil {
 			p.batchFailed(ctx, err)
 			return false
 		}
-		for _, part := range parts {
-			if p.cfg.ref.Owns(part.Tags) {
+		for _, part := range slices.Concat(leftovers, list.byPool[p.cfg.ref]) {
+			if p.cfg.ref.Owns(part.Tags) && !p.mem.vms.absentParts[part.ID.Key()] && !slices.ContainsFunc(ours, part.ID.Equal) {
 				ours = append(ours, part.ID)
 			}
 		}
 	}
 
 	batch := ours[:min(len(ours), maxBatch)]
-	p.mem.vms.partsReleased = p.untagParts(ctx, batch) && len(batch) == len(ours)
+	if !p.untagParts(ctx, batch, nil) {
+		return false
+	}
+	for _, id := range batch {
+		p.mem.vms.absentParts[id.Key()] = true
+	}
+	if p.mem.vms.partsReleased = len(batch) == len(ours) && !lists.unread; !p.mem.vms.partsReleased {
+		p.wait(ReasonCleaningUp, "looking for more parts")
+		p.soon(nodeInterval)
+	}
 	return p.mem.vms.partsReleased
 }
 
 // untagParts reads each part afresh, takes our tags off it, and reports whether nothing failed.
-func (p *pass) untagParts(ctx context.Context, batch []cloud.ID) bool {
+// Those that a VM shows must exist.
+func (p *pass) untagParts(ctx context.Context, batch, shown []cloud.ID) bool {
 	written := make([]bool, len(batch))
 	errs := p.inParallel(len(batch), true, func(i int) error {
 		part, err := p.parts.GetPart(ctx, batch[i])
@@ -126,10 +152,13 @@ func (p *pass) untagParts(ctx context.Context, batch []cloud.ID) bool {
 			_, err = p.parts.TagPart(ctx, part, withoutOurs(part.Tags))
 			written[i] = err == nil
 		}
-		if errors.Is(err, cloud.NotFound) {
-			return nil
+		switch {
+		case !errors.Is(err, cloud.NotFound):
+			return err
+		case slices.ContainsFunc(shown, batch[i].Equal):
+			return notFoundYet(batch[i], "its VM")
 		}
-		return err
+		return nil
 	})
 	for i, id := range batch {
 		if written[i] {

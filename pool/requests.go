@@ -73,6 +73,7 @@ func (p *pass) failed(ctx context.Context, class requestClass, err error) {
 		p.dueAt(d.recheck)
 		return
 	}
+	err = scrub.Any(err, p.cfg.Template)
 	e := cloud.AsError(err)
 	// Another read than last time has failed, so that one got through.
 	if request := e.Op + " " + e.Resource.Key(); class == reading && !paced(err) && request != h.request {

@@ -127,9 +127,8 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 		p.dropSet(id, true)
 		known = nil
 	}
-	if read, err = p.completeSet(ctx, read, known); err != nil {
-		return nil, err
-	}
+	capacity := capacityOf(read)
+	read, twice := p.completeSet(ctx, read, known)
 	if known == nil {
 		known = p.addSet(read)
 	} else if differs(read, known.ScaleSet) && known.Provisioning.Settled() && !known.ours {
@@ -139,7 +138,7 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 	if read.Provisioning != cloud.Succeeded && (capacityOf(read) > capacityOf(known.ScaleSet) || known.Provisioning.Settled() && read.ETag != known.ETag) {
 		known.counted = false
 	}
-	known.ScaleSet, known.readAt, known.readIn = read, p.now, p.mem.passes
+	known.ScaleSet, known.readAt, known.readIn, known.shown, known.shownTwice = read, p.now, p.mem.passes, &capacity, twice
 	if read.Provisioning.Settled() {
 		known.busySince, known.ours = time.Time{}, false
 	} else if known.busySince.IsZero() {
@@ -154,8 +153,8 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 
 // completeSet fills in what a read left out and cannot change. It blanks a capacity that is not
 // to be trusted, which keeps every write back: a capacity that is too low would have Azure pick
-// victims of its own.
-func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scaleSet) (cloud.ScaleSet, error) {
+// victims of its own. twice says that two reads in a row have shown it.
+func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scaleSet) (_ cloud.ScaleSet, twice bool) {
 	earlier := p.listedSet(read.ID)
 	if known != nil {
 		earlier = &known.ScaleSet
@@ -172,20 +171,23 @@ func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scal
 	if known != nil {
 		read.Created = cmp.Or(read.Created, known.Created)
 	}
-	switch capacity := capacityOf(read); {
+	capacity := capacityOf(read)
+	twice = known != nil && known.shown != nil && *known.shown == capacity
+	switch {
 	case read.Orchestration == cloud.Flexible || capacity < 0:
 	case read.Template == nil:
 		read.Capacity = nil
+	case twice:
 	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, uniform{p}.tally(read.ID).live+known.unlisted):
 		again, err := p.backend.GetScaleSet(ctx, read.ID)
 		if err != nil && !errors.Is(err, cloud.NotFound) {
-			return read, err
+			p.failed(ctx, reading, err)
 		}
-		if capacityOf(again) != capacity {
+		if twice = capacityOf(again) == capacity; !twice {
 			read.Capacity = nil
 		}
 	}
-	return read, nil
+	return read, twice
 }
 
 func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {

@@ -29,6 +29,17 @@ type sweptParts struct {
 	unread bool
 }
 
+func (s singles) sweptParts(settled bool) *sweptParts {
+	mem := &s.mem.vms
+	if mem.absentParts == nil {
+		mem.absentParts, mem.roundAt = map[string]bool{}, s.now
+	}
+	return &sweptParts{
+		Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), inService: s.inService(settled),
+		oldest: s.now, read: map[string]cloud.Part{},
+	}
+}
+
 func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.ResourceType) ([]cloud.Part, error) {
 	pool, mem := s.pool, &s.pool.mem.vms
 	list, at, err := pool.listParts(ctx, kind, s.notBefore)
@@ -128,16 +139,16 @@ func (s singles) partsAbove(kind cloud.ResourceType, covered int) (ids []cloud.I
 		ids = append(ids, cloud.NewID(s.backend.Subscription(), s.group, kind, name))
 	}
 	if kind == cloud.TypeAvailabilitySet {
-		if s.goal == toDelete || s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet.ID != "" {
+		if s.leaving() || s.cfg.needsAvailabilitySet(s.target.Template) || mem.availabilitySet.ID != "" {
 			ids = append(ids, provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref))
 		}
 		return ids
 	}
 	numbers := mem.numbers
 	switch {
-	case s.goal == toDelete && numbers.isEmpty():
+	case s.leaving() && numbers.isEmpty():
 		numbers.To = blindLookAhead
-	case s.goal == toDelete:
+	case s.leaving():
 		numbers = span{numbers.From - lookBack, numbers.To + lookAhead}
 	case mem.interrupted && kind != cloud.TypeDisk:
 		// The last Manager may have stopped between a machine's NIC and its VM.

@@ -52,11 +52,23 @@ func (s singles) read(ctx context.Context) error {
 		expected = s.possibleVMOs()
 	}
 	// A VMO that has members cannot vanish, and a create finds out about an empty one.
-	if err := s.readSets(ctx, relistInterval, expected...); err != nil {
+	every := relistInterval
+	if slices.ContainsFunc(s.mem.sets, func(set *scaleSet) bool { return s.listedSet(set.ID) == nil }) {
+		// A list that lacks one VMO may lack an older one that is to go.
+		every = idleInterval
+	}
+	if err := s.readSets(ctx, every, expected...); err != nil {
 		return err
 	}
 	if err := s.readVMs(ctx); err != nil {
 		return err
+	}
+	var last cloud.ID
+	for _, m := range s.mem.roster.All() {
+		if m.ScaleSetID != last && strings.EqualFold(m.ScaleSetID.Group(), s.group) {
+			s.expectSet(m.ScaleSetID)
+		}
+		last = m.ScaleSetID
 	}
 	return s.watchSets(ctx)
 }
@@ -348,8 +360,34 @@ const keyMachines = "machines"
 // which would make the pool look smaller than it is.
 func (s singles) verify(ctx context.Context) bool {
 	mem := &s.mem.vms
-	mem.verified = mem.verified || s.goal == toPlan || s.search(ctx, keyMachines, s.unlistedNames())
+	switch {
+	case mem.verified || s.goal == toPlan:
+		return true
+	case s.leaving() || !s.listIsBehind():
+		if mem.verified = s.search(ctx, keyMachines, s.unlistedNames()); mem.verified {
+			delete(s.mem.absences, keyMachines)
+		}
+		return mem.verified
+	}
+	// Then only time is a second witness to a 404.
+	if mem.verified = s.searchPatiently(ctx, keyMachines, s.unlistedNames); !mem.verified {
+		s.wait(ReasonInconsistentReads, "the list of VMs is behind, so the pool looks for its machines by name before it adds any")
+		if s.dueAt(mem.listedAt.Add(busyInterval)) {
+			mem.listedIn = 0
+		}
+	}
 	return mem.verified
+}
+
+// listIsBehind reports whether the list lacks a machine that is known from elsewhere, or the newest
+// of those that Status counted.
+func (s singles) listIsBehind() bool {
+	mem := &s.mem.vms
+	if slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return m.Unlisted && !m.Deleting() && !m.Refuted && m.UID != "" }) {
+		return true
+	}
+	_, waiting := s.mem.absences[keyMachines]
+	return (mem.counted > len(s.members) || waiting) && mem.numbers.To > s.highest(s.numbering(), isListed)+1
 }
 
 // unlistedNames are those that a VM may have which neither the list nor the Nodes have shown.

@@ -48,7 +48,7 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 	return finished && len(s.mistagged()) == 0 && s.noSetIsMissing("")
 }
 
-// isAllGone ends a Delete whose sweep is clean. Lists and direct reads agree that nothing is left,
+// isAllGone ends a Delete or Release that is through with the parts. Lists and direct reads agree that nothing is left,
 // which is enough unless the pool has had machines so lately that the lists may never have shown them.
 // Then the direct reads are repeated once a false 404 would have passed.
 func (s singles) isAllGone(ctx context.Context) bool {
@@ -59,7 +59,7 @@ func (s singles) isAllGone(ctx context.Context) bool {
 	if s.isOld() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
 		return true
 	}
-	mem.absentParts, mem.secondRound, mem.verified, mem.litter, s.mem.stale = nil, true, false, true, true
+	mem.absentParts, mem.secondRound, mem.verified, mem.litter, mem.partsReleased, s.mem.stale = nil, true, false, true, false, true
 	s.wait(ReasonCleaningUp, "nothing is left; reading each name once more")
 	s.soon(0)
 	return false
@@ -136,13 +136,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		return false
 	}
 
-	if mem.absentParts == nil {
-		mem.absentParts, mem.roundAt = map[string]bool{}, s.now
-	}
-	lists := &sweptParts{
-		Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), inService: s.inService(settled),
-		oldest: s.now, read: map[string]cloud.Part{},
-	}
+	lists := s.sweptParts(settled)
 	if !s.now.Before(wholeAt) {
 		lists.notBefore = latest(lists.notBefore, wholeAt)
 	}
@@ -240,10 +234,11 @@ func (s singles) inService(settled bool) func(cloud.ID) bool {
 		next, _ := s.freeIndexes(1)
 		indexes[next[0]] = true
 	}
+	ownSet := provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref)
 	wantsSet := s.goal != toDelete && s.budget.Replicas > 0 && s.cfg.needsAvailabilitySet(s.target.Template)
 
 	return func(id cloud.ID) bool {
-		if ids[id.Key()] || wantsSet && id.Is(cloud.TypeAvailabilitySet) {
+		if ids[id.Key()] || wantsSet && id.Equal(ownSet) {
 			return true
 		}
 		name := id.Name()

@@ -193,7 +193,8 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		if outcome, begun := outcomeOfCreate(err); begun {
 			s.mem.roster.Started(cloud.VM{
 				ID: s.vmID(s.namePrefix(), indexes[i]), Name: r.Name, Location: r.Location, Zone: r.Zone, Size: r.Template.Size, Image: r.Template.Image,
-				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, Tags: r.Template.Tags.With(provision.OwnerTags(s.cfg.ref, s.now)),
+				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, AvailabilitySetID: r.Template.AvailabilitySetID,
+				Tags: r.Template.Tags.With(provision.OwnerTags(s.cfg.ref, s.now)),
 			}, s.now, outcome)
 		}
 		if err == nil {
@@ -306,8 +307,10 @@ func (s singles) ensureAvailabilitySet(ctx context.Context) bool {
 		if s.held(creating) {
 			return false
 		}
+		id := provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref)
+		inUse := slices.ContainsFunc(s.members, func(m *member) bool { return m.vm.Missing && !m.Deleting || m.vm.AvailabilitySetID.Equal(id) })
 		set, err := provision.EnsureAvailabilitySet(ctx, s.provisioner(), provision.AvailabilitySet{
-			Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
+			InUse: inUse, Group: s.group, Location: s.cfg.Location, Pool: s.cfg.ref, FaultDomains: int(s.cfg.FaultDomains), Tags: s.target.Template.Tags, Now: s.now,
 		})
 		if mem.litter = mem.litter || len(set.UsedBy) == 0; err != nil {
 			s.failed(ctx, creating, err)

@@ -19,7 +19,9 @@ func (p *pass) steer(ctx context.Context, d driver) {
 		return
 	}
 	p.budget = p.resolveBudget(d.pending())
-	p.dateNames(d.pending() == 0 && len(p.mem.missingSets) == 0 && !slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool { return !set.disagrees.IsZero() }))
+	allSeen := d.pending() == 0 && len(p.mem.missingSets) == 0 && !slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool { return !set.disagrees.IsZero() })
+	p.dateNames(allSeen)
+	defer p.reportUnprotected(allSeen)
 	p.diagnose()
 	if p.goal == toPlan {
 		defer p.preview(ctx)

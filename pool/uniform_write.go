@@ -235,7 +235,7 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 		case spent:
 			finished = false
 			// A predecessor stays until the end, since a rollback would need it.
-			if set.ours = set.ours && n.live+n.deleting > 0; settled && n == (tally{}) && set.unlisted == 0 && u.writable(ctx, set) && u.isEmpty(ctx, set) {
+			if set.ours = set.ours && n.live+n.deleting > 0; settled && n == (tally{}) && set.unlisted == 0 && u.writable(ctx, set) && u.isEmpty(set) {
 				u.deleteSet(ctx, set, "it holds no machines and is no longer wanted")
 			}
 		case settled && !set.Provisioning.Settled() && u.memo.Operation != nil:
@@ -256,19 +256,13 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 }
 
 // isEmpty reports whether a set that seems to hold no instance may be deleted, which would take any that it did hold.
-func (u uniform) isEmpty(ctx context.Context, set *scaleSet) bool {
-	if u.goal == toPlan {
+func (u uniform) isEmpty(set *scaleSet) bool {
+	if u.goal == toPlan || capacityOf(set.ScaleSet) == 0 && set.shownTwice {
 		return true
 	}
-	again, err := u.backend.GetScaleSet(ctx, set.ID)
-	if err != nil && !errors.Is(err, cloud.NotFound) {
-		u.failed(ctx, reading, err)
-		return false
+	u.wait(ReasonInconsistentReads, "reading the capacity of %s once more before it is deleted", set.ID.Name())
+	if capacityOf(set.ScaleSet) == 0 {
+		u.soon(0)
 	}
-	if capacityOf(set.ScaleSet) != 0 || capacityOf(again) != 0 {
-		set.readIn = 0
-		u.sayInconsistent(set)
-		return false
-	}
-	return true
+	return false
 }

@@ -62,7 +62,7 @@ func (f *sweepFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer c.close()
-	f.options.DryRun = !f.remove
+	f.options.DryRun, f.options.AnyAge = !f.remove, f.options.MinAge == 0
 	orphans, err := f.sweep(cmd, c)
 	if err != nil && len(orphans) == 0 {
 		return err

@@ -145,6 +145,10 @@ func (r *Roster) takeListed(key string, vm cloud.VM, at time.Time) bool {
 		if vm.Created.Before(m.Created) {
 			return false
 		}
+	case m.Missing && m.UID == "" && m.Hearsay():
+		m.merge(vm, at)
+		m.Missing, m.Doubtful = true, true
+		return true
 	case at.Before(m.ReadAt) || m.Missing:
 		return true
 	case vm.Provisioning == cloud.Creating && m.Provisioning.Settled():
@@ -181,7 +185,7 @@ func (r *Roster) incarnation(key string, vm cloud.VM, at time.Time) *Machine {
 		if r.machines == nil {
 			r.machines = map[string]*Machine{}
 		}
-		m = &Machine{Key: key, FirstSeen: at, Fresh: vm.Provisioning == cloud.Creating}
+		m = &Machine{Key: key, FirstSeen: at, Fresh: vm.Provisioning == cloud.Creating, Unlisted: true}
 		r.machines[key], r.sorted = m, nil
 		r.arrivals++
 		r.changes++

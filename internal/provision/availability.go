@@ -22,6 +22,8 @@ type AvailabilitySet struct {
 	// Tags go on the set beside the owner tags.
 	Tags cloud.Tags
 	Now  time.Time
+	// InUse says that a VM may be in the set, so that a read which misses it is not believed.
+	InUse bool
 }
 
 // AvailabilitySetID derives the ID of a pool's availability set.
@@ -40,6 +42,9 @@ func EnsureAvailabilitySet(ctx context.Context, backend Backend, want Availabili
 	}
 	if !errors.Is(err, cloud.NotFound) {
 		return set, err
+	}
+	if want.InUse {
+		return cloud.Part{}, pending(id, "a VM is in it and a read does not find it", ReservedDelay)
 	}
 	part := cloud.NewPart{
 		ID: id, Location: want.Location, Tags: want.Tags.With(OwnerTags(want.Pool, want.Now)),

@@ -64,7 +64,7 @@ func (c *Claims) Settle(ctx context.Context, backend cloud.Parts, pool cloud.Poo
 }
 
 func (c *Claims) settle(ctx context.Context, backend cloud.Parts, pool cloud.PoolRef, vm cloud.VM, d vmDisk) error {
-	disk, err := backend.GetPart(ctx, d.id)
+	disk, err := ReadForTagging(ctx, backend, d.id)
 	if err != nil {
 		return err
 	}

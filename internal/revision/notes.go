@@ -23,7 +23,6 @@ type Notes struct {
 }
 
 const (
-	maxTagValue  = 256
 	namedDigest  = 4
 	everyName    = "*"
 	noteFields   = ";"

@@ -196,7 +196,18 @@ func (r *run) leave(s *subject, how string) {
 			r.calm()
 		}
 	}
-	if leaks := r.sim.Leaks(s.ref()); len(leaks) > 0 {
+	leaks := slices.DeleteFunc(r.sim.Leaks(s.ref()), func(id cloud.ID) bool { return slices.Contains(s.handedOver, id) })
+	if s.releasing && len(leaks) > 0 {
+		// Release deletes nothing, so a part that had outlived its VM stays, without the pool's tags.
+		r.calm()
+		leaks = slices.DeleteFunc(leaks, func(id cloud.ID) bool {
+			part, err := r.sim.GetPart(r.ctx, id)
+			r.sim.Advance(time.Second)
+			s.handedOver = append(s.handedOver, id)
+			return err == nil && !s.ref().Owns(part.Tags)
+		})
+	}
+	if len(leaks) > 0 {
 		r.fail(s, "leak after "+how, "%v", leaks)
 	}
 }

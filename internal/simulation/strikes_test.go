@@ -181,6 +181,14 @@ func (r *run) scaleFromOutside(s *subject, id cloud.ID) {
 // scaleInFromOutside removes a single VM as an autoscaler does, from a pool that is at rest.
 func (r *run) scaleInFromOutside(s *subject, vm fake.VM) {
 	if s.last.Done && s.due.After(r.sim.Now()) && s.count > 1 && len(r.vms(s)) == s.count && r.sim.Outsider().DeleteVM(vm.UID) == nil {
-		s.count, s.scaledIn, s.lastLoss = s.count-1, s.scaledIn+1, r.sim.Now().Add(vm.DeleteTime)
+		s.count, s.lastLoss = s.count-1, r.sim.Now().Add(vm.DeleteTime)
+		// A surge that began before the pool could know of it would be sized for the old count.
+		for range 60 {
+			if r.runFor(time.Minute); s.last.Done && int(s.last.Status.Counts.Total) == s.count {
+				return
+			}
+		}
+		r.calm()
+		r.converge()
 	}
 }

@@ -27,12 +27,13 @@ type subject struct {
 	last    pool.Result
 	due     time.Time
 
+	// handedOver are the leftovers that Release took the tags off.
+	handedOver []cloud.ID
 	// misleadAt is when direct reads are to go wrong while the pool leaves.
 	misleadAt time.Time
 
-	// scaled says that the pool is for an outside scaler, and scaledIn how many machines that has removed.
-	scaled   bool
-	scaledIn int
+	// scaled says that the pool is for an outside scaler.
+	scaled bool
 	// count is what the outside scaler wants, if there is one.
 	count int
 	// lastLoss is when something outside last took a machine out of service.
