@@ -147,7 +147,7 @@ func (a agentPool) doubtAgentPool(read cloud.AgentPool, err error) error {
 	case err != nil && !absent:
 		return nil
 	case absent && (known != nil && known.Provisioning != cloud.Deleting && !a.mem.agentPoolLeft || known == nil && a.prior.Resource != "" && !a.leaving()):
-	case !absent && len(read.Template.Tags) == 0 && !a.mem.agentPoolLeft && (known != nil && len(known.Template.Tags) > 0 || known == nil && a.wasOurs()):
+	case !absent && len(read.Template.Tags) == 0 && (!a.mem.agentPoolLeft || a.goal != toRelease) && (known != nil && len(known.Template.Tags) > 0 || known == nil && a.wasOurs()):
 		what = "shows no tags"
 	default:
 		delete(a.mem.absences, keyAgentPool)
@@ -233,9 +233,16 @@ func (a agentPool) allListed(agents *cloud.AgentPool) bool {
 	})
 }
 
-// quietFor reports whether this Manager has watched the pool for that long without writing to it.
+// quietFor reports whether the pool has been watched for that long without a write to it.
 func (a agentPool) quietFor(d time.Duration) bool {
-	return a.now.Sub(latest(a.mem.agentPoolWritten, a.mem.firstPass)) > d
+	watched := a.mem.firstPass
+	if since := a.memo.Progress.At; !since.IsZero() && since.Before(watched) {
+		watched = since
+	}
+	if op := a.memo.Operation; op != nil {
+		watched = latest(watched, op.Started)
+	}
+	return a.now.Sub(latest(a.mem.agentPoolWritten, watched)) > d
 }
 
 // compareVersions compares as many leading numbers as both versions have.

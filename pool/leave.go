@@ -51,6 +51,8 @@ func (p *pass) hasAnotherKind(ctx context.Context) bool {
 }
 
 func (p *pass) rejectKind(found string) {
+	// The Status must not bind the pool to a kind that it never had.
+	p.memo.Home = ""
 	p.reject(&cloud.FieldError{Field: "kind", Cause: "it is " + string(p.cfg.Kind) + ", but the pool has " + found + ", and its kind cannot change"})
 }
 
@@ -84,8 +86,8 @@ func (p *pass) leavesUnadopted() bool {
 	if p.goal != toDelete || p.cfg.Existing == nil || p.memo.Refused {
 		return false
 	}
-	for _, id := range p.cfg.Existing.IDs {
-		if _, foreign := p.mem.foreign[id.Key()]; foreign {
+	for _, id := range append(slices.Clip(p.cfg.Existing.IDs), p.mem.vms.unadopted) {
+		if _, foreign := p.mem.foreign[id.Key()]; foreign || id != "" && id == p.mem.vms.unadopted {
 			p.block(ReasonNotOurs, "%s still exists, and is not deleted because it has not been adopted; reconcile until it is, or remove existing to leave it", id.Name())
 			p.mem.stale = p.dueAt(p.mem.setsAt.Add(idleInterval))
 			return true

@@ -68,10 +68,10 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	}
 }
 
-// absent reports whether a member is missing and nothing says that it serves or is on its way.
+// absent reports whether a member is missing and nothing says that it exists, not even a list.
 // It keeps its slot, as one that is being deleted does, and is replaced within the surge.
 func (m *member) absent() bool {
-	return m.vm.Missing && !m.disputed() && (m.Drain != rollout.NotDraining || !m.vm.Fresh || !m.Joining)
+	return m.vm.Missing && !m.disputed() && (m.Drain != rollout.NotDraining || m.vm.Unlisted && (!m.vm.Fresh || !m.Joining))
 }
 
 // disputed reports whether a member is missing though it was last known to serve.

@@ -127,6 +127,9 @@ type scaleSet struct {
 	// busySince is since when a write has been seen running.
 	busySince time.Time
 
+	// deletion is our delete of the set.
+	deletion cloud.Operation
+
 	// The rest is for Uniform sets.
 
 	// shown is the capacity in the last read, trusted or not, and shownTwice says that the one before agreed.
@@ -166,6 +169,8 @@ type vmMemory struct {
 	groupSize int
 	// verified says that direct reads found no VM that the list lacked.
 	verified bool
+	// unadopted is a listed member of the set that the spec adopts, which has no owner yet.
+	unadopted cloud.ID
 	// counted is how many machines the first Status had that were not deleting.
 	counted int
 	// numbers spans the VMs and parts that may exist.
@@ -187,23 +192,30 @@ type vmMemory struct {
 	// litter says that parts may be left over, and swept is the time of the last sweep.
 	litter bool
 	swept  time.Time
-	// absentParts are the keys of parts that direct reads have not found to be ours, in a round that
-	// began at roundAt. secondRound says that an earlier round found the same.
-	absentParts map[string]bool
-	roundAt     time.Time
-	secondRound bool
+	// checkedParts are those, by key, that direct reads have not found with our tags in a round that began
+	// at roundAt. They are nil but for untagged disks, which may yet prove ours. secondRound says that an
+	// earlier round found the same.
+	checkedParts map[string]*cloud.Part
+	roundAt      time.Time
+	secondRound  bool
 	// otherParts may be left over, and have names that cannot be derived.
 	otherParts partNames
 	// interrupted says that the last Manager may have stopped in mid-work, and no sweep has ended since.
 	interrupted bool
 	// lastCleared is when a sweep last deleted something.
 	lastCleared time.Time
-	// partsReleased says that Release has been through the parts.
+	// untagged are the keys of the parts that Release has written to, and partsReleased says that it is through them all.
+	untagged      map[string]bool
 	partsReleased bool
 }
 
+func (m *vmMemory) checked(part cloud.ID) bool {
+	_, checked := m.checkedParts[part.Key()]
+	return checked
+}
+
 // readPartsAgain voids what direct reads have shown of parts.
-func (m *vmMemory) readPartsAgain() { m.absentParts, m.secondRound = nil, false }
+func (m *vmMemory) readPartsAgain() { m.checkedParts, m.secondRound = nil, false }
 
 // requestClass groups requests that fail, and are held back, together.
 type requestClass int

@@ -59,6 +59,8 @@ func (p *pass) doubts() []cloud.ID {
 		vm := m.vm
 		overdue := !m.Ready && (!m.Joining || p.now.Sub(m.started) >= p.cfg.readyTimeout)
 		accused := overdue || !m.Ready && (vm.Provisioning == cloud.Failed || poweredOff(vm.Power)) || vm.Tags[tagHalted] != ""
+		// A list may show a machine that is long gone, which would call for a replacement or count for a scaler.
+		accused = accused || vm.Hearsay() && m.node == nil && p.setOf(vm.ID) == nil && (isDue(m) || p.cfg.ExternalScaling) && p.goal == toReconcile
 		if accused && !vm.Confirmed && !vm.Missing && !vm.Deleting() {
 			vm.Doubtful = true
 		}

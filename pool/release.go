@@ -68,7 +68,7 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 		shown = append(shown, ownParts(m.vm.VM)...)
 		derived := provision.PartIDs(p.backend.Subscription(), p.group, m.vm.ID.Name(), p.target.Template)
 		for _, id := range slices.Concat(ownParts(m.vm.VM), derived.Parts()) {
-			if !slices.ContainsFunc(ids, id.Equal) && (p.target.Template.PublicIP || !id.Is(cloud.TypePublicIP)) {
+			if !p.mem.vms.untagged[id.Key()] && !slices.ContainsFunc(ids, id.Equal) && (p.target.Template.PublicIP || !id.Is(cloud.TypePublicIP)) {
 				ids = append(ids, id)
 			}
 		}
@@ -108,7 +108,9 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 	}
 	var ours []cloud.ID
 	s := singles{p}
-	s.noteNumbers()
+	if s.noteNumbers(); p.mem.vms.untagged == nil {
+		p.mem.vms.untagged = map[string]bool{}
+	}
 	lists := s.sweptParts(true)
 	for _, kind := range partTypes {
 		// The first has the leftovers that a list may lack, and the second the parts of machines.
@@ -122,7 +124,7 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 			return false
 		}
 		for _, part := range slices.Concat(leftovers, list.byPool[p.cfg.ref]) {
-			if p.cfg.ref.Owns(part.Tags) && !p.mem.vms.absentParts[part.ID.Key()] && !slices.ContainsFunc(ours, part.ID.Equal) {
+			if p.cfg.ref.Owns(part.Tags) && !p.mem.vms.checked(part.ID) && !p.mem.vms.untagged[part.ID.Key()] && !slices.ContainsFunc(ours, part.ID.Equal) {
 				ours = append(ours, part.ID)
 			}
 		}
@@ -131,9 +133,6 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 	batch := ours[:min(len(ours), maxBatch)]
 	if !p.untagParts(ctx, batch, nil) {
 		return false
-	}
-	for _, id := range batch {
-		p.mem.vms.absentParts[id.Key()] = true
 	}
 	if p.mem.vms.partsReleased = len(batch) == len(ours) && !lists.unread; !p.mem.vms.partsReleased {
 		p.wait(ReasonCleaningUp, "looking for more parts")
@@ -147,7 +146,7 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 func (p *pass) untagParts(ctx context.Context, batch, shown []cloud.ID) bool {
 	written := make([]bool, len(batch))
 	errs := p.inParallel(len(batch), true, func(i int) error {
-		part, err := p.parts.GetPart(ctx, batch[i])
+		part, err := provision.ReadForTagging(ctx, p.parts, batch[i])
 		if err == nil && p.cfg.ref.Owns(part.Tags) {
 			_, err = p.parts.TagPart(ctx, part, withoutOurs(part.Tags))
 			written[i] = err == nil
@@ -161,7 +160,11 @@ func (p *pass) untagParts(ctx context.Context, batch, shown []cloud.ID) bool {
 		return nil
 	})
 	for i, id := range batch {
+		if errs[i] == nil && p.mem.vms.checkedParts != nil {
+			p.mem.vms.checkedParts[id.Key()] = nil
+		}
 		if written[i] {
+			p.mem.vms.untagged[id.Key()] = true
 			p.did(ctx, Action{VerbUpdate, id.Name(), released})
 		}
 	}

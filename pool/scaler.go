@@ -58,7 +58,7 @@ func (p *pass) newLedger(added int) ledger {
 		after = latest(after, m.vm.Created)
 	}
 	for _, set := range p.mem.sets {
-		added += set.unlisted
+		added += set.unlisted + uniform{p}.hidden(set)
 	}
 	return ledger{p.budget.Replicas, after, added}
 }

@@ -106,7 +106,7 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 		return nil, err
 	}
 	spokenFor := known != nil || p.isSetMissing(id)
-	if (absent && spokenFor || !absent && p.lacksTags(read)) && !p.missSet(id, absent) {
+	if (absent && spokenFor || !absent && p.lacksTags(read)) && !p.missSet(ctx, id, absent) {
 		return nil, nil
 	}
 	if p.foundSet(id); absent || !p.covers(read.Tags, id) {
@@ -153,7 +153,7 @@ func (p *pass) readSet(ctx context.Context, id cloud.ID) (*scaleSet, error) {
 
 // completeSet fills in what a read left out and cannot change. It blanks a capacity that is not
 // to be trusted, which keeps every write back: a capacity that is too low would have Azure pick
-// victims of its own. twice says that two reads in a row have shown it.
+// victims of its own. twice says that two readings in a row have shown it.
 func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scaleSet) (_ cloud.ScaleSet, twice bool) {
 	earlier := p.listedSet(read.ID)
 	if known != nil {
@@ -172,7 +172,7 @@ func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scal
 		read.Created = cmp.Or(read.Created, known.Created)
 	}
 	capacity := capacityOf(read)
-	twice = known != nil && known.shown != nil && *known.shown == capacity
+	twice = known != nil && known.shown != nil && *known.shown == capacity || known == nil && earlier != nil && !differs(*earlier, read)
 	switch {
 	case read.Orchestration == cloud.Flexible || capacity < 0:
 	case read.Template == nil:
@@ -285,9 +285,9 @@ var errShortage = &cloud.Error{Kind: cloud.Conflict, Message: "Azure has no room
 // deleteSet deletes a set that a direct read has just shown to be empty.
 func (p *pass) deleteSet(ctx context.Context, set *scaleSet, reason string) {
 	p.write(ctx, deleting, Action{VerbDelete, set.ID.Name(), reason}, func() error {
-		_, err := p.backend.DeleteScaleSet(ctx, set.ID)
+		op, err := p.backend.DeleteScaleSet(ctx, set.ID)
 		if set.readIn = 0; err == nil {
-			set.Provisioning = cloud.Deleting
+			set.Provisioning, set.deletion = cloud.Deleting, op
 		}
 		return err
 	})

@@ -38,7 +38,7 @@ func (p *pass) foundSet(id cloud.ID) {
 
 // missSet records a read that did not find a set, or found it without tags, and reports whether
 // that is to be believed.
-func (p *pass) missSet(id cloud.ID, absent bool) bool {
+func (p *pass) missSet(ctx context.Context, id cloud.ID, absent bool) bool {
 	known, listed := p.findSet(id), p.listedSet(id) != nil
 	instances, serving := 0, false
 	for _, m := range p.mem.roster.All() {
@@ -50,18 +50,27 @@ func (p *pass) missSet(id cloud.ID, absent bool) bool {
 		}
 	}
 	run := p.mem.absences.Note(setKey(id), p.now)
-	if run.Lasting() && (!absent || !serving) || absent && known != nil && known.Provisioning == cloud.Deleting && instances == 0 {
+	if run.Lasting() && (!absent || !serving) || absent && known != nil && p.hasSucceeded(ctx, known.deletion) {
 		return true
 	}
 	if !p.isSetMissing(id) {
 		p.mem.missingSets = append(p.mem.missingSets, id)
 	}
 	// Nothing is lost by forgetting an empty one, and making it again collides if it exists.
-	if absent && !listed && instances == 0 {
+	if absent && !listed && instances == 0 && (known == nil || known.deletion == "") {
 		p.dropSet(id, false)
 	}
 	p.dueAt(run.Recheck())
 	return false
+}
+
+// hasSucceeded reports whether Azure says so of an operation. If it cannot, time will tell.
+func (p *pass) hasSucceeded(ctx context.Context, op cloud.Operation) bool {
+	if op == "" {
+		return false
+	}
+	progress, err := p.backend.Poll(ctx, op)
+	return err == nil && progress.Done && progress.Failure == nil
 }
 
 // lacksTags reports whether a read shows no tags where other readings did not show it so.

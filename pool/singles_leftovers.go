@@ -31,8 +31,8 @@ type sweptParts struct {
 
 func (s singles) sweptParts(settled bool) *sweptParts {
 	mem := &s.mem.vms
-	if mem.absentParts == nil {
-		mem.absentParts, mem.roundAt = map[string]bool{}, s.now
+	if mem.checkedParts == nil {
+		mem.checkedParts, mem.roundAt = map[string]*cloud.Part{}, s.now
 	}
 	return &sweptParts{
 		Backend: s.provisioner(), pool: s, notBefore: latest(s.shareSince(mem.swept), mem.lastCreate), inService: s.inService(settled),
@@ -55,20 +55,24 @@ func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.Resourc
 	for _, part := range slices.Concat(list.byPool[pool.cfg.ref], list.untagged[pool.namePrefix()]) {
 		if m := pool.userOf(part); m != nil {
 			covered = max(covered, pool.numberShownBy(part, m))
-		} else if key := part.ID.Key(); !mem.absentParts[key] {
-			if parts[key] = part; len(part.UsedBy) > 0 && !s.inService(part.ID) {
-				doubted = append(doubted, part.ID)
-			}
+		} else if parts[part.ID.Key()] = part; len(part.UsedBy) > 0 || mem.checked(part.ID) {
+			doubted = append(doubted, part.ID)
 		}
 	}
-	derived := pool.partsAbove(kind, covered)
-	for _, id := range slices.Concat(doubted, derived) {
+	for _, id := range slices.Concat(doubted, pool.partsAbove(kind, covered)) {
 		key := id.Key()
-		if part, listed := parts[key]; mem.absentParts[key] || s.inService(id) || listed && len(part.UsedBy) == 0 {
+		if known, checked := mem.checkedParts[key]; checked {
+			if delete(parts, key); known != nil {
+				parts[key] = *known
+			}
 			continue
 		}
-		if s.unread = s.reads >= maxBatch; s.unread {
-			break
+		if part, listed := parts[key]; s.inService(id) || listed && len(part.UsedBy) == 0 {
+			continue
+		}
+		if s.reads >= maxBatch {
+			s.unread = true
+			continue
 		}
 		s.reads++
 		if parts[key], err = s.GetPart(ctx, id); errors.Is(err, cloud.NotFound) {
@@ -80,6 +84,12 @@ func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.Resourc
 	return slices.Collect(maps.Values(parts)), nil
 }
 
+// DeletePart has the next sweep read the part again.
+func (s *sweptParts) DeletePart(ctx context.Context, id cloud.ID) (cloud.Operation, error) {
+	delete(s.pool.mem.vms.checkedParts, id.Key())
+	return s.Backend.DeletePart(ctx, id)
+}
+
 // GetPart reads a part once for each sweep, and notes one that is absent or someone else's.
 func (s *sweptParts) GetPart(ctx context.Context, id cloud.ID) (cloud.Part, error) {
 	if part, read := s.read[id.Key()]; read {
@@ -89,8 +99,11 @@ func (s *sweptParts) GetPart(ctx context.Context, id cloud.ID) (cloud.Part, erro
 	if err == nil {
 		s.read[id.Key()] = part
 	}
-	if errors.Is(err, cloud.NotFound) || err == nil && !s.pool.cfg.ref.Owns(part.Tags) && !id.Is(cloud.TypeDisk) {
-		s.pool.mem.vms.absentParts[id.Key()] = true
+	switch _, unclaimed := provision.Unclaimed(part); {
+	case err == nil && unclaimed && len(part.UsedBy) == 0 && id.Is(cloud.TypeDisk):
+		s.pool.mem.vms.checkedParts[id.Key()] = &part
+	case errors.Is(err, cloud.NotFound) || err == nil && !s.pool.cfg.ref.Owns(part.Tags):
+		s.pool.mem.vms.checkedParts[id.Key()] = nil
 	}
 	return part, err
 }

@@ -49,7 +49,10 @@ func (s singles) read(ctx context.Context) error {
 	}
 	// While a Delete waits out a false 404, the first and the last round will do.
 	if run, waiting := s.mem.absences[keyPool]; s.leaving() && (!waiting || run.Lasting() || s.mem.passes == 1) {
-		expected = s.possibleVMOs()
+		// The spec's kind may be wrong.
+		asUniform := s.cfg.Spec
+		asUniform.Kind = KindUniform
+		expected = append(s.possibleVMOs(), s.setID(uniform(s).nameFor(new(asUniform.blueprint(asUniform.Template)))))
 	}
 	// A VMO that has members cannot vanish, and a create finds out about an empty one.
 	every := relistInterval
@@ -232,6 +235,14 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 			}
 		}
 	}
+	if s.leaving() && s.cfg.Existing != nil {
+		s.mem.vms.unadopted = ""
+		for _, vm := range list.byPool[cloud.PoolRef{}] {
+			if s.cfg.points(vm.ScaleSetID) {
+				s.mem.vms.unadopted = vm.ID
+			}
+		}
+	}
 	mem.listedAt, mem.listedIn = latest(mem.listedAt, at), s.mem.passes
 	if query.ScaleSetID == "" {
 		mem.groupSize = len(list.all)
@@ -269,7 +280,7 @@ func (singles) pending() int { return 0 }
 func (s singles) consistent() bool {
 	for _, set := range s.mem.sets {
 		if set.Orchestration != cloud.Flexible {
-			s.reject(&cloud.FieldError{Field: "kind", Cause: "the pool's scale set " + set.ID.Name() + " is Uniform, and a pool's kind cannot change"})
+			s.rejectKind("the Uniform scale set " + set.ID.Name())
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 	if s.goal == toPlan {
 		return len(s.mem.sets) <= 1
 	}
+	if s.goal == toDelete && settled && s.cfg.Existing != nil && (!s.verify(ctx) || s.leavesUnadopted()) {
+		return false
+	}
 	claimed := s.claimDisks(ctx)
 	finished := s.sweep(ctx, settled) && claimed
 	if !settled {
@@ -43,7 +47,9 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 	}
 	if current != nil {
 		_, mistagged := revision.ApplyTags(current.Tags, s.target.Template.Tags)
-		finished = finished && !mistagged
+		if finished = finished && !mistagged; mistagged && len(s.Actions) == 0 {
+			s.wait(ReasonBusy, "the Flexible set %s is yet to get the spec's tags", current.ID.Name())
+		}
 	}
 	return finished && len(s.mistagged()) == 0 && s.noSetIsMissing("")
 }
@@ -59,7 +65,7 @@ func (s singles) isAllGone(ctx context.Context) bool {
 	if s.isOld() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
 		return true
 	}
-	mem.absentParts, mem.secondRound, mem.verified, mem.litter, mem.partsReleased, s.mem.stale = nil, true, false, true, false, true
+	mem.checkedParts, mem.secondRound, mem.verified, mem.litter, mem.partsReleased, s.mem.stale = nil, true, false, true, false, true
 	s.wait(ReasonCleaningUp, "nothing is left; reading each name once more")
 	s.soon(0)
 	return false
@@ -86,7 +92,7 @@ func (s singles) retire(ctx context.Context, set *scaleSet) {
 	if err == nil && !occupied {
 		var read *scaleSet
 		if read, err = s.readSet(ctx, set.ID); err == nil && read != set {
-			s.soon(0)
+			uniform(s).sayChanged(set)
 			return
 		}
 	}
@@ -108,11 +114,11 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	s.suspectTarget()
 	present := s.noteNumbers()
 	// A direct read that missed a part is repeated once a false 404 would have passed.
-	if len(mem.absentParts) > 0 && !mem.secondRound && s.goal != toDelete && !s.now.Before(mem.roundAt.Add(inventory.Patience)) {
-		mem.absentParts, mem.secondRound, mem.litter = nil, true, true
+	if len(mem.checkedParts) > 0 && !mem.secondRound && s.goal != toDelete && !s.now.Before(mem.roundAt.Add(inventory.Patience)) {
+		mem.checkedParts, mem.secondRound, mem.litter = nil, true, true
 	}
-	// A list may lack a part that was made within the lag, by this Manager or the last.
-	wholeAt := latest(mem.lastCreate, s.mem.firstPass, s.memo.Leaving).Add(inventory.Lag)
+	// Parts that this Manager or the last has just made, and no number leads to, usually show by then.
+	wholeAt := latest(mem.lastCreate, cmp.Or(s.memo.Leaving, s.mem.firstPass)).Add(inventory.Lag)
 	unswept := mem.swept.Before(wholeAt)
 	dirty := mem.litter || mem.swept.IsZero()
 	switch {
@@ -129,7 +135,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		if done := mem.lastCreate.Before(mem.swept.Add(-inventory.Lag)) && s.goal != toDelete; done {
 			return true
 		}
-		s.wait(ReasonCleaningUp, "checking for leftovers at %s, when no list can lag behind", clock(wholeAt))
+		s.wait(ReasonCleaningUp, "checking for leftovers at %s, when the lists should have caught up", clock(wholeAt))
 		return false
 	}
 	if s.held(sweeping) {
@@ -190,7 +196,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if mem.litter || !settled {
 		return false
 	}
-	if mem.interrupted = false; s.goal != toDelete && (len(mem.absentParts) == 0 || mem.secondRound) {
+	if mem.interrupted = false; s.goal != toDelete && (len(mem.checkedParts) == 0 || mem.secondRound) {
 		mem.numbers, mem.otherParts = present, nil
 	}
 	// Protected machines may be of any earlier template.

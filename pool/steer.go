@@ -41,7 +41,8 @@ func (p *pass) steer(ctx context.Context, d driver) {
 		return
 	}
 
-	if !d.consistent() {
+	// A scaler's count is that of the machines, so none may be unknown.
+	if !d.consistent() || p.cfg.ExternalScaling && p.cfg.Kind != KindUniform && !p.leaving() && !(singles{p}).verify(ctx) {
 		p.stage = rollout.Holding
 		p.carryOnDraining(ctx, d)
 		p.report(false)

@@ -215,8 +215,8 @@ func (u uniform) wantedTags(set *scaleSet) cloud.Tags {
 	if u.goal != toDelete {
 		tags, _ = revision.ApplyTags(withHaltTag(tags, u.haltTag()), u.target.Template.Tags)
 	}
-	if u.count(isDue) == 0 && u.count(always)+u.pending() == u.budget.Replicas && !u.rebalancing() &&
-		u.count(func(m *member) bool { return m.Named || m.Broken != "" }) == 0 {
+	if u.count(isDue) == 0 && u.count(always) == u.budget.Replicas && u.pending() == 0 && !u.rebalancing() &&
+		u.count(func(m *member) bool { return m.Named || m.Broken != "" || m.vm.Missing }) == 0 {
 		tags = tags.Without(func(key string) bool { return strings.EqualFold(key, tagLedger) })
 	} else if u.ledgerIsBehind(set) {
 		tags = tags.With(u.ledgerTag(0))

@@ -326,7 +326,7 @@ func (u uniform) crossCheck(set *scaleSet, n tally) {
 	}
 	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed
 	for _, m := range unseen {
-		if m.Deleting() && (m.Missing || full) {
+		if m.SurelyDeleting() && (m.Missing || full) {
 			u.mem.roster.Gone(m.ID, u.now)
 		} else if full && n.failed == 0 && m.Provisioning != cloud.Failed {
 			m.Refuted = true
@@ -358,13 +358,17 @@ func (u uniform) capacitiesHold(ctx context.Context) bool {
 // shortForGood reports whether a set has long had more capacity than instances. That does not make
 // the list right: the pool goes on only with what is safe whether or not they exist.
 func (u uniform) shortForGood(set *scaleSet) bool {
+	// A ledger cannot tell whose the unseen instances are, so it waits for them unless a write has failed.
+	if set.Provisioning == cloud.Succeeded && set.Tags.Get(tagLedger) != "" {
+		return false
+	}
 	return set.Provisioning.Settled() && set.listedAt.Sub(set.disagrees) > retryShortAfter && capacityOf(set.ScaleSet) > u.tally(set.ID).live
 }
 
 func (u uniform) consistent() bool {
 	for _, set := range u.mem.sets {
 		if set.Orchestration == cloud.Flexible {
-			u.reject(&cloud.FieldError{Field: "kind", Cause: "the pool's scale set " + set.ID.Name() + " is Flexible, and a pool's kind cannot change"})
+			u.rejectKind("the Flexible scale set " + set.ID.Name())
 			return false
 		}
 	}

@@ -41,6 +41,8 @@ type Machine struct {
 	existedBy time.Time
 	// tentative says that all that speaks for the VM is a create that went unanswered.
 	tentative bool
+	// deleteUnanswered says the same of its delete.
+	deleteUnanswered bool
 	// directAt is the last write or direct read.
 	directAt time.Time
 	dropped  bool
@@ -77,6 +79,9 @@ type Notes struct {
 // Deleting reports whether the VM is on its way out.
 func (m *Machine) Deleting() bool { return !m.DeletingSince.IsZero() }
 
+// SurelyDeleting leaves out a delete that went unanswered.
+func (m *Machine) SurelyDeleting() bool { return m.Deleting() && !m.deleteUnanswered }
+
 // Born is when the VM was created or, failing that, first seen.
 func (m *Machine) Born() time.Time { return cmp.Or(m.Created, m.FirstSeen) }
 
@@ -87,7 +92,7 @@ func (m *Machine) Hearsay() bool { return m.directAt.IsZero() }
 // witness agrees or the reads have long said so. A Ready Node outranks them all, unless the VM
 // was being deleted: a Node stays Ready for a while after its VM.
 func (m *Machine) IsGone(run Absence, nodeReady bool) bool {
-	return m.Missing && !m.Doubtful && (m.Refuted || run.Lasting()) && (!nodeReady || m.Deleting())
+	return m.Missing && !m.Doubtful && (m.Refuted || run.Lasting()) && (!nodeReady || m.SurelyDeleting())
 }
 
 // isAnother reports whether a read shows another VM of the same name.
@@ -135,7 +140,7 @@ func (m *Machine) merge(vm cloud.VM, at time.Time) {
 		m.ProviderID = vm.ID.ProviderID()
 	}
 	m.VM, m.ReadAt, m.existedBy = vm, at, cmp.Or(vm.Created, m.existedBy)
-	m.Doubtful, m.Missing, m.Refuted, m.tentative = false, false, false, false
+	m.Doubtful, m.Missing, m.Refuted, m.tentative, m.deleteUnanswered = false, false, false, false, false
 	if vm.Provisioning != cloud.Deleting {
 		m.DeletingSince, m.Deletion = time.Time{}, ""
 	} else if !m.Deleting() {

@@ -249,7 +249,7 @@ func (r *Roster) Started(vm cloud.VM, now time.Time, outcome Outcome) {
 
 // Deleted records a delete that was accepted or, if unsure, may have been.
 func (r *Roster) Deleted(m *Machine, now time.Time, unsure bool) {
-	m.DeletingSince, m.directAt, m.ReadAt, m.Doubtful = now, now, now, unsure
+	m.DeletingSince, m.directAt, m.ReadAt, m.Doubtful, m.deleteUnanswered = now, now, now, unsure, unsure
 }
 
 // Disown drops a VM that is not the pool's.

@@ -17,7 +17,7 @@ var setOmissions = []func(*ScaleSet){
 	func(s *ScaleSet) { s.Capacity = nil },
 	func(s *ScaleSet) { s.Created = time.Time{} },
 	func(s *ScaleSet) { s.Provisioning = "" },
-	func(s *ScaleSet) { s.Template, s.Model = nil, nil },
+	func(s *ScaleSet) { s.Template, s.Model, s.Doc = nil, nil, nil },
 }
 
 var vmOmissions = []func(*VM){
