@@ -1,0 +1,72 @@
+package pool_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/pool"
+)
+
+// There is no quota for a stand-in at first, and a removal without one would read as the scaler's own.
+func TestRemovingAnUnreadyMachineByNameKeepsTheScalersCount(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 3, func(s scene) {
+		s.handToScaler()
+		vm := s.VMs()[0]
+		s.Sim.Inject(fake.Unready(vm.UID, 0))
+		s.Until("unready", func() bool { return s.Status.Counts.Ready == 2 })
+		s.Sim.Inject(fake.Quota(0))
+		s.Spec.Remove = []string{vm.UID}
+		s.For(5 * time.Minute)
+
+		s.Sim.Inject(fake.Quota(100))
+		s.endsWithReadyVMs(3)
+		s.gone(vm)
+	})
+}
+
+// The predecessor's ledger records the scaler's machine, and the successor's the surge that came
+// next, so both date from the same machine. Going each way puts the two sets' names in both orders.
+func TestOlderLedgerOnAPredecessorDoesNotHideTheSurge(t *testing.T) {
+	t.Parallel()
+	for from, to := range map[string]string{"Premium_LRS": "StandardSSD_LRS", "StandardSSD_LRS": "Premium_LRS"} {
+		t.Run("to "+to, func(t *testing.T) {
+			onUniform.absent(t, 3, func(s scene) {
+				s.Spec.Rollout.MaxSurge, s.Spec.Rollout.AllowSuccessor, s.Spec.Template.OSDisk.Type = "1", true, from
+				s.handToScaler()
+				s.Sim.Inject(fake.StuckDrain(1))
+				s.rollUntil(1, vmIsDraining)
+				ledger := s.set().Tags["azpool-surge"]
+				s.scalerAdds(1)
+				s.Until("the ledger has the scaler's machine", func() bool { return s.set().Tags["azpool-surge"] != ledger })
+				s.equal("VMs made", s.Made(), 5)
+
+				s.Sim.ClearFaults()
+				s.Spec.Template.OSDisk.Type = to
+				s.endsWithReadyVMs(4)
+				s.equal("VMs with the new disk", s.count(func(vm fake.VM) bool { return vm.Template.OSDisk.Type == to }), 4)
+			})
+		})
+	}
+}
+
+// Each surge writes a ledger, and in this world new tags make a new model. So every replacement
+// brings a model of its own, and none is ever freed.
+func TestFreeingAModelStopsAfterOneRound(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 1, fake.Switches{TagsFlipLatestModel: true}, func(s scene) {
+		s.useTenModels()
+		s.handToScaler()
+		first := s.VMs()
+		s.Spec.Rollout.MaxSurge, s.Spec.Template.Image = "1", newImage
+		s.Until("through one round", func() bool { return s.latest(first[9]).Gone })
+		s.gone(first...)
+
+		second := s.VMs()
+		s.For(time.Hour)
+		s.untouched(second...)
+		s.equal("VMs made", s.Made(), 20)
+		s.reports(pool.Stalled, pool.True, pool.ReasonRefused, "10 models")
+	})
+}
