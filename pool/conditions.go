@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/azpool/azpool/cloud"
 )
 
 // conclude turns what the pass found into its Status.
@@ -84,6 +86,10 @@ func (p *pass) describePool() {
 		}
 	}
 	p.Status.Counts = counts
+
+	if !slices.ContainsFunc(p.members, func(m *member) bool { return m.vm.Provisioning == cloud.Failed }) {
+		p.memo.Uncounted = nil
+	}
 
 	var current *scaleSet
 	switch p.cfg.Kind {

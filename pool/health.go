@@ -112,6 +112,10 @@ func (p *pass) learn(ctx context.Context) {
 	for _, m := range p.those(func(m *member) bool { return !m.vm.Counted && m.neverReady && (m.Dead != "" || m.Broken != "") }) {
 		vm := m.vm
 		vm.Counted, p.mem.wary = true, true
+		// Whoever preempted its create may have made others, which may have failed as well.
+		if set := p.setOf(vm.ID); set != nil && vm.FailureCode == cloud.CodePreempted {
+			set.counted, set.owes = false, true
+		}
 		if m.Outdated != "" {
 			continue
 		}

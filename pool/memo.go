@@ -29,6 +29,8 @@ type memo struct {
 	Parts partNames `json:"parts,omitempty"`
 	// Absent lets the next Manager go on with the runs of readings that this one began.
 	Absent inventory.Absences `json:"absent,omitempty"`
+	// Uncounted is how many Failed instances that serve each set's capacity is believed to leave out.
+	Uncounted map[string]int `json:"uncounted,omitempty"`
 	// Refused says that the last attempt at adoption met objections.
 	Refused bool `json:"refused,omitempty"`
 

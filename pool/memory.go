@@ -128,7 +128,7 @@ type scaleSet struct {
 	busySince time.Time
 
 	// deletion is our delete of the set.
-	deletion cloud.Operation
+	deletion *cloud.Operation
 
 	// The rest is for Uniform sets.
 
@@ -147,7 +147,8 @@ type scaleSet struct {
 	scaledAt time.Time
 	surge    ledger
 	// counted says that no failed instance, which the capacity may leave out, is unknown.
-	counted bool
+	// owes says that some of those that our own write made were never seen.
+	counted, owes bool
 	// disagrees is since when the capacity and the instances have not matched.
 	disagrees time.Time
 	// ours says that the write that runs is this Manager's scale-up or delete, and
@@ -179,6 +180,8 @@ type vmMemory struct {
 	newest time.Time
 	// unused are indexes whose create was refused, and may have left a NIC to reuse.
 	unused []int
+	// untaggedVMs has the ETags of those that the last list showed without tags, by key. It is shared.
+	untaggedVMs map[string]string
 	// taken are VM names, in lower case, that are someone else's.
 	taken           map[string]bool
 	lastCreate      time.Time
@@ -198,6 +201,8 @@ type vmMemory struct {
 	checkedParts map[string]*cloud.Part
 	roundAt      time.Time
 	secondRound  bool
+	// waitsForParts says that the last sweep left some pending, and listsBehind that its lists lacked the newest machine's.
+	waitsForParts, listsBehind bool
 	// otherParts may be left over, and have names that cannot be derived.
 	otherParts partNames
 	// interrupted says that the last Manager may have stopped in mid-work, and no sweep has ended since.

@@ -185,9 +185,7 @@ func (p *pass) record(ctx context.Context, id cloud.ID, vm cloud.VM) error {
 		}
 		found = !p.isSetMissing(id)
 	}
-	// A reply without tags may have left them out, unless a list or our own write says the same.
-	blank := found && len(vm.Tags) == 0 && id.Is(cloud.TypeVM) && !mem.vms.taken[strings.ToLower(id.Name())] &&
-		(known == nil || known.UID == "" || len(known.Tags) > 0)
+	blank := found && p.vmLacksTags(vm, known)
 	if blank && known == nil {
 		known = mem.roster.Suspect(id, vm.Created, p.now)
 	}
@@ -218,6 +216,18 @@ func (p *pass) record(ctx context.Context, id cloud.ID, vm cloud.VM) error {
 		delete(mem.absences, id.Key())
 	}
 	return nil
+}
+
+// vmLacksTags reports whether a read shows no tags, and neither a list nor our own write says that the VM has none.
+func (p *pass) vmLacksTags(vm cloud.VM, known *inventory.Machine) bool {
+	switch {
+	case len(vm.Tags) > 0 || !vm.ID.Is(cloud.TypeVM):
+		return false
+	case known != nil && known.UID != "" && len(known.Tags) == 0:
+		return known.ETag != vm.ETag && p.goal != toRelease
+	}
+	etag, listed := p.mem.vms.untaggedVMs[vm.ID.Key()]
+	return (!listed || etag != vm.ETag) && p.mem.foreign[vm.ID.Key()] == ""
 }
 
 func (p *pass) getVM(ctx context.Context, id cloud.ID) (cloud.VM, error) {

@@ -53,7 +53,8 @@ func (p *pass) ledgerTag(added int) cloud.Tags {
 }
 
 func (p *pass) newLedger(added int) ledger {
-	after := time.Unix(0, 0)
+	// It must outrank the last ledger, though the machine that dated that may be gone.
+	after := latest(time.Unix(0, 0), p.mem.ledger.after.Add(time.Nanosecond))
 	for _, m := range p.members {
 		after = latest(after, m.vm.Created)
 	}

@@ -126,11 +126,13 @@ func (p *pass) search(ctx context.Context, key string, ids []cloud.ID) bool {
 
 // searchPatiently repeats a search until it has long found nothing, and reports whether it has.
 func (p *pass) searchPatiently(ctx context.Context, key string, ids func() []cloud.ID) bool {
-	if run, begun := p.mem.absences[key]; !run.Lasting() && (!begun || p.dueAt(run.Recheck())) && !p.search(ctx, key, ids()) {
+	if run, begun := p.mem.absences[key]; begun && !run.Lasting() && !p.dueAt(run.Recheck()) || !p.search(ctx, key, ids()) {
 		return false
 	}
 	run := p.mem.absences[key]
-	if !run.Lasting() {
+	if run.Lasting() {
+		delete(p.mem.absences, key)
+	} else {
 		p.dueAt(run.Recheck())
 	}
 	return run.Lasting()

@@ -287,7 +287,7 @@ func (p *pass) deleteSet(ctx context.Context, set *scaleSet, reason string) {
 	p.write(ctx, deleting, Action{VerbDelete, set.ID.Name(), reason}, func() error {
 		op, err := p.backend.DeleteScaleSet(ctx, set.ID)
 		if set.readIn = 0; err == nil {
-			set.Provisioning, set.deletion = cloud.Deleting, op
+			set.Provisioning, set.deletion = cloud.Deleting, &op
 		}
 		return err
 	})

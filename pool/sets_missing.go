@@ -57,7 +57,7 @@ func (p *pass) missSet(ctx context.Context, id cloud.ID, absent bool) bool {
 		p.mem.missingSets = append(p.mem.missingSets, id)
 	}
 	// Nothing is lost by forgetting an empty one, and making it again collides if it exists.
-	if absent && !listed && instances == 0 && (known == nil || known.deletion == "") {
+	if absent && !listed && instances == 0 && (known == nil || known.deletion == nil) {
 		p.dropSet(id, false)
 	}
 	p.dueAt(run.Recheck())
@@ -65,18 +65,24 @@ func (p *pass) missSet(ctx context.Context, id cloud.ID, absent bool) bool {
 }
 
 // hasSucceeded reports whether Azure says so of an operation. If it cannot, time will tell.
-func (p *pass) hasSucceeded(ctx context.Context, op cloud.Operation) bool {
-	if op == "" {
-		return false
+func (p *pass) hasSucceeded(ctx context.Context, op *cloud.Operation) bool {
+	if op == nil || *op == "" {
+		return op != nil
 	}
-	progress, err := p.backend.Poll(ctx, op)
+	progress, err := p.backend.Poll(ctx, *op)
 	return err == nil && progress.Done && progress.Failure == nil
 }
 
-// lacksTags reports whether a read shows no tags where other readings did not show it so.
+// lacksTags reports whether a read shows no tags, and nothing else says that this version of the set has none.
 func (p *pass) lacksTags(read cloud.ScaleSet) bool {
-	known, listed := p.findSet(read.ID), p.listedSet(read.ID)
-	return len(read.Tags) == 0 && (known == nil || len(known.Tags) > 0) && (listed == nil || len(listed.Tags) > 0)
+	if len(read.Tags) > 0 || p.mem.foreign[read.ID.Key()] != "" {
+		return false
+	}
+	if known := p.findSet(read.ID); known != nil && len(known.Tags) == 0 && (known.ETag == read.ETag || p.goal == toRelease) {
+		return false
+	}
+	listed := p.listedSet(read.ID)
+	return listed == nil || len(listed.Tags) > 0 || listed.ETag != read.ETag
 }
 
 func (p *pass) listedSet(id cloud.ID) *cloud.ScaleSet {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -136,6 +137,31 @@ func (s singles) withDisksClaimed(ctx context.Context, victims []victim) (claime
 		s.failed(ctx, deleting, err)
 	}
 	return claimed
+}
+
+// withDisksListed holds a Delete back while the list of disks lacks those of a victim's image. Azure
+// names them, so once their VM is gone only a list leads to them.
+func (s singles) withDisksListed(ctx context.Context, victims []victim) []victim {
+	ofImage := func(disk cloud.AttachedDisk) bool {
+		return disk.FromImage && disk.ID != "" && strings.EqualFold(disk.ID.Group(), s.group)
+	}
+	if s.goal != toDelete || !slices.ContainsFunc(victims, func(v victim) bool { return slices.ContainsFunc(v.vm.DataDisks, ofImage) }) {
+		return victims
+	}
+	list, _, err := s.listParts(ctx, cloud.TypeDisk, s.now.Add(-busyInterval))
+	if err != nil {
+		s.failed(ctx, deleting, err)
+		return nil
+	}
+	for _, v := range victims {
+		if slices.ContainsFunc(v.vm.DataDisks, func(disk cloud.AttachedDisk) bool { return ofImage(disk) && !list.keys[disk.ID.Key()] }) {
+			wait := Wait{Reason: ReasonInconsistentReads, Message: "the list of disks lacks those of " + v.Name + "; reading it again"}
+			s.mem.holds[deleting] = hold{until: s.now.Add(time.Minute), wait: wait}
+			s.held(deleting)
+			return nil
+		}
+	}
+	return victims
 }
 
 // reportUnclaimed names the disks that a finished Delete leaves although they are named

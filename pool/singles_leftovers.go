@@ -27,6 +27,8 @@ type sweptParts struct {
 	read   map[string]cloud.Part
 	reads  int
 	unread bool
+	// behind says that a list lacked a part of the newest machine.
+	behind bool
 }
 
 func (s singles) sweptParts(settled bool) *sweptParts {
@@ -48,6 +50,13 @@ func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.Resourc
 	}
 	if at.Before(s.oldest) {
 		s.oldest = at
+	}
+
+	if all := pool.mem.roster.All(); len(all) > 0 {
+		newest := slices.MaxFunc(all, func(a, b *inventory.Machine) int { return a.Created.Compare(b.Created) })
+		s.behind = s.behind || slices.ContainsFunc(ownParts(newest.VM), func(id cloud.ID) bool {
+			return id.Is(kind) && strings.EqualFold(id.Group(), pool.group) && !list.keys[id.Key()]
+		})
 	}
 
 	parts, covered := map[string]cloud.Part{}, -1

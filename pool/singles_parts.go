@@ -21,6 +21,9 @@ type partList struct {
 	// untagged are by the prefix that a pool's derived names have.
 	untagged map[string][]cloud.Part
 
+	// keys are those of all parts in the list.
+	keys map[string]bool
+
 	// The rest is what direct reads have added to a list of disks.
 	claims *provision.Claims
 	// looks has a look for each incarnation, and disklessImages those without data disks.
@@ -31,12 +34,12 @@ type partList struct {
 func (s singles) listParts(ctx context.Context, kind cloud.ResourceType, notBefore time.Time) (partList, time.Time, error) {
 	return s.partLists.Get(ctx, partQuery{strings.ToLower(s.group), kind}, notBefore, s.now, func() (partList, error) {
 		parts, err := s.parts.ListParts(ctx, s.group, kind)
-		list := partList{byPool: map[cloud.PoolRef][]cloud.Part{}, untagged: map[string][]cloud.Part{}}
+		list := partList{byPool: map[cloud.PoolRef][]cloud.Part{}, untagged: map[string][]cloud.Part{}, keys: make(map[string]bool, len(parts))}
 		if kind == cloud.TypeDisk {
 			list.claims, list.looks, list.disklessImages = provision.NewClaims(parts), &sync.Map{}, &sync.Map{}
 		}
 		for _, part := range parts {
-			if !provision.Unowned(part.Tags) {
+			if list.keys[part.ID.Key()] = true; !provision.Unowned(part.Tags) {
 				ref := cloud.PoolRef{Owner: part.Tags.Get(cloud.TagOwner), Pool: part.Tags.Get(cloud.TagPool)}
 				list.byPool[ref] = append(list.byPool[ref], part)
 			} else if vm, named := provision.MachineOfDisk(part); named && kind == cloud.TypeDisk {

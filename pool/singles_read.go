@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -27,16 +28,30 @@ type vmList struct {
 	all    []cloud.VM
 	byPool map[cloud.PoolRef][]cloud.VM
 	newest time.Time
+	// untagged has the ETags of the VMs without any tag, by key.
+	untagged map[string]string
+	shows    func(key string) bool
 }
 
 func (m *Manager) listVMs(ctx context.Context, query cloud.VMQuery, notBefore time.Time) (vmList, time.Time, error) {
 	key := cloud.VMQuery{Group: strings.ToLower(query.Group), ScaleSetID: cloud.ID(query.ScaleSetID.Key()), WithStatus: query.WithStatus}
 	return m.vmLists.Get(ctx, key, notBefore, m.opts.Clock.Now(), func() (vmList, error) {
 		vms, err := m.machines.ListVMs(ctx, query)
-		list := vmList{all: vms, byPool: map[cloud.PoolRef][]cloud.VM{}}
+		list := vmList{all: vms, byPool: map[cloud.PoolRef][]cloud.VM{}, untagged: map[string]string{}}
+		keys := sync.OnceValue(func() map[string]bool {
+			keys := make(map[string]bool, len(vms))
+			for _, vm := range vms {
+				keys[vm.ID.Key()] = true
+			}
+			return keys
+		})
+		list.shows = func(key string) bool { return keys()[key] }
 		for _, vm := range vms {
 			ref := cloud.PoolRef{Owner: vm.Tags.Get(cloud.TagOwner), Pool: vm.Tags.Get(cloud.TagPool)}
 			list.byPool[ref], list.newest = append(list.byPool[ref], vm), latest(list.newest, vm.Created)
+			if len(vm.Tags) == 0 {
+				list.untagged[vm.ID.Key()] = vm.ETag
+			}
 		}
 		return list, ignoreMissingGroup(err)
 	})
@@ -225,16 +240,8 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 			return s.mem.foreign[vm.ID.Key()] != "" && s.cfg.ref.Owns(vm.Tags) && s.mem.roster.Find(vm.ID) == nil
 		})
 	}
-	s.mem.roster.Listed(inventory.List{VMs: vms, At: at, Newest: list.newest})
-	if slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return m.Unlisted }) {
-		for _, vm := range list.all {
-			// The list has it, but not as the pool's.
-			if m := s.mem.roster.Find(vm.ID); m != nil && m.Unlisted && !s.holds(vm) {
-				m.Refuted = false
-				mem.take(vm.Name)
-			}
-		}
-	}
+	s.mem.roster.Listed(inventory.List{VMs: vms, At: at, Newest: list.newest, Shows: list.shows})
+	mem.untaggedVMs = list.untagged
 	if s.leaving() && s.cfg.Existing != nil {
 		s.mem.vms.unadopted = ""
 		for _, vm := range list.byPool[cloud.PoolRef{}] {

@@ -59,7 +59,11 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 // Then the direct reads are repeated once a false 404 would have passed.
 func (s singles) isAllGone(ctx context.Context) bool {
 	mem := &s.mem.vms
-	if !s.verify(ctx) || !s.nothingIsLeft(ctx) {
+	if !s.verify(ctx) {
+		return false
+	}
+	if !s.nothingIsLeft(ctx) {
+		mem.litter = s.mem.stale && s.goal == toDelete
 		return false
 	}
 	if s.isOld() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
@@ -114,9 +118,10 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	s.suspectTarget()
 	present := s.noteNumbers()
 	// A direct read that missed a part is repeated once a false 404 would have passed.
-	if len(mem.checkedParts) > 0 && !mem.secondRound && s.goal != toDelete && !s.now.Before(mem.roundAt.Add(inventory.Patience)) {
-		mem.checkedParts, mem.secondRound, mem.litter = nil, true, true
+	if len(mem.checkedParts) > 0 && s.now.Sub(mem.roundAt) >= inventory.Patience && (s.goal != toDelete && !mem.secondRound || mem.waitsForParts) {
+		mem.checkedParts, mem.secondRound, mem.litter = nil, mem.secondRound || s.goal != toDelete, true
 	}
+	mem.litter = mem.litter || mem.listsBehind && s.now.Sub(mem.swept) >= idleInterval
 	// Parts that this Manager or the last has just made, and no number leads to, usually show by then.
 	wholeAt := latest(mem.lastCreate, cmp.Or(s.memo.Leaving, s.mem.firstPass)).Add(inventory.Lag)
 	unswept := mem.swept.Before(wholeAt)
@@ -181,7 +186,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if len(left) == 0 && swept.RequeueAfter > 0 {
 		left = append(left, "a list of parts that was throttled")
 	}
-	if lists.unread {
+	if mem.waitsForParts, mem.listsBehind = len(left) > 0 && !lists.unread, lists.behind; lists.unread {
 		left = append(left, "parts that the lists may lack")
 	}
 	mem.swept, mem.litter, s.mem.holds[sweeping] = lists.oldest, len(left) > 0, hold{}
@@ -196,7 +201,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 	if mem.litter || !settled {
 		return false
 	}
-	if mem.interrupted = false; s.goal != toDelete && (len(mem.checkedParts) == 0 || mem.secondRound) {
+	if mem.interrupted = false; s.goal != toDelete && !lists.behind && (len(mem.checkedParts) == 0 || mem.secondRound) {
 		mem.numbers, mem.otherParts = present, nil
 	}
 	// Protected machines may be of any earlier template.

@@ -188,13 +188,13 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		if errors.Is(err, errSkipped) {
 			continue
 		}
-		mem.lastCreate, mem.newest, mem.numbers = s.now, s.now, mem.numbers.with(span{indexes[i], indexes[i] + 1})
+		mem.lastCreate, mem.newest, mem.numbers = s.now, r.Now, mem.numbers.with(span{indexes[i], indexes[i] + 1})
 		mem.readPartsAgain()
 		if outcome, begun := outcomeOfCreate(err); begun {
 			s.mem.roster.Started(cloud.VM{
 				ID: s.vmID(s.namePrefix(), indexes[i]), Name: r.Name, Location: r.Location, Zone: r.Zone, Size: r.Template.Size, Image: r.Template.Image,
 				Spot: r.Template.Spot != nil, ScaleSetID: r.ScaleSetID, AvailabilitySetID: r.Template.AvailabilitySetID,
-				Tags: r.Template.Tags.With(provision.OwnerTags(s.cfg.ref, s.now)),
+				Tags: r.Template.Tags.With(provision.OwnerTags(s.cfg.ref, r.Now)),
 			}, s.now, outcome)
 		}
 		if err == nil {
@@ -277,7 +277,7 @@ func (s singles) request(index int, o supply.Offering) provision.Request {
 
 	prefix := s.namePrefix()
 	r := provision.Request{
-		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.now,
+		Name: fmt.Sprint(prefix, index), Group: s.group, Location: s.cfg.Location, Zone: o.Zone, Pool: s.cfg.ref, Template: t, Now: s.azureNow(),
 		ComputerName: s.hostName(index),
 		Resume:       slices.Contains(s.mem.vms.unused, index),
 	}
@@ -340,12 +340,14 @@ func (s singles) remove(ctx context.Context, victims []victim) {
 	if s.held(deleting) {
 		return
 	}
-	victims = s.withDisksClaimed(ctx, s.confirm(ctx, victims[:min(len(victims), maxBatch)]))
+	victims = s.withDisksClaimed(ctx, s.withDisksListed(ctx, s.confirm(ctx, victims[:min(len(victims), maxBatch)])))
 	for _, v := range victims {
 		s.noteOtherParts(v.vm.VM)
 	}
 	errs := s.inParallel(len(victims), true, func(i int) (err error) {
 		victims[i].vm.Deletion, err = s.machines.DeleteVM(ctx, victims[i].vm.ID)
+		// With nothing to poll, the reply itself says that the VM is gone.
+		victims[i].vm.Refuted = err == nil && victims[i].vm.Deletion == ""
 		return err
 	})
 	// Failures come last, so that a success does not lift their hold.

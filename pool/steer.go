@@ -60,7 +60,8 @@ func (p *pass) steer(ctx context.Context, d driver) {
 		p.report(false)
 		return
 	}
-	if (!ready || p.count((*member).disputed) > 0) && p.stage != rollout.Halted {
+	// A missing machine may not be there to take the place of one that would go.
+	if (!ready || p.count(func(m *member) bool { return m.vm.Missing && !p.forPlanner(m).Deleting }) > 0) && p.stage != rollout.Halted {
 		p.stage = rollout.Holding
 	}
 
@@ -114,14 +115,22 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 	return plan, tidy
 }
 
-// areOurs reads the single VMs among the victims that only a list has shown, which may be from before
-// they were released.
+// areOurs reads those single VMs that only a list has shown and that a drain rests on: the victims, which
+// may have been released since, and those that no Node vouches for, which may be long gone.
 func (p *pass) areOurs(ctx context.Context, victims []victim) bool {
 	var ids []cloud.ID
-	for _, v := range victims[:min(len(victims), maxBatch)] {
-		if v.vm.Hearsay() && v.node != nil && p.setOf(v.vm.ID) == nil && p.goal != toPlan {
-			ids = append(ids, v.vm.ID)
+	add := func(m *member) {
+		if m.vm.Hearsay() && !m.vm.Missing && p.setOf(m.vm.ID) == nil && p.goal != toPlan {
+			ids = append(ids, m.vm.ID)
 		}
+	}
+	for _, v := range victims[:min(len(victims), maxBatch)] {
+		if v.node != nil && v.Ready {
+			add(v.member)
+		}
+	}
+	for _, m := range p.those(func(m *member) bool { return m.node == nil || !m.Ready }) {
+		add(m)
 	}
 	if len(ids) == 0 {
 		return true
@@ -134,10 +143,12 @@ func (p *pass) areOurs(ctx context.Context, victims []victim) bool {
 		p.failed(ctx, reading, err)
 		return false
 	}
-	if p.mem.roster.Changes() != before {
+	if p.mem.roster.Changes() != before || len(ids) > maxBatch {
+		p.wait(ReasonInconsistentReads, "reading the machines that only a list has shown")
 		p.soon(0)
+		return false
 	}
-	return p.mem.roster.Changes() == before
+	return true
 }
 
 // healthLasts is how long a direct read vouches for a machine that has no Node. Each batch of

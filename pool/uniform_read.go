@@ -125,7 +125,7 @@ func (u uniform) listSet(ctx context.Context, set *scaleSet) error {
 		set.listedAt, set.listAt = u.now, time.Time{}
 		if u.now.Sub(set.scaledAt) > inventory.Lag {
 			// From here on the capacity speaks for them, unless they have failed.
-			set.counted, set.unlisted = set.counted && set.unlisted == 0, 0
+			set.counted, set.owes, set.unlisted = set.counted && set.unlisted == 0, set.owes || set.unlisted > 0, 0
 		} else if set.unlisted > 0 {
 			set.listAt = u.now.Add(10 * time.Second)
 		}
@@ -249,7 +249,8 @@ func (u uniform) followDeletes(ctx context.Context, set *scaleSet) (seemsOver bo
 
 // tally counts a set's instances. Live ones are neither deleting nor missing, and include the
 // creating ones and the failed ones, which are those that show Failed and have never served.
-type tally struct{ live, creating, failed, deleting, missing int }
+// Those that show Failed and have served are tainted.
+type tally struct{ live, creating, failed, tainted, deleting, missing int }
 
 func (u uniform) tally(set cloud.ID) (n tally) {
 	for _, m := range u.mem.roster.All() {
@@ -261,6 +262,8 @@ func (u uniform) tally(set cloud.ID) (n tally) {
 			n.missing++
 		case m.Provisioning == cloud.Failed && !m.EverReady:
 			n.live, n.failed = n.live+1, n.failed+1
+		case m.Provisioning == cloud.Failed:
+			n.live, n.tainted = n.live+1, n.tainted+1
 		case m.Provisioning == cloud.Creating && !m.EverReady:
 			n.live, n.creating = n.live+1, n.creating+1
 		default:
@@ -277,7 +280,7 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 		return true
 	}
 	n, capacity := u.tally(set.ID), capacityOf(set.ScaleSet)
-	enough := capacity >= 0 && capacity >= n.live-n.failed
+	enough := capacity >= 0 && u.mayBeUncounted(set, n.live-n.failed-capacity, n.tainted)
 	u.crossCheck(set, n)
 	if enough && capacity <= n.live+n.deleting+n.missing+set.unlisted || set.Provisioning == cloud.Deleting {
 		set.disagrees = time.Time{}
@@ -299,6 +302,31 @@ func (u uniform) compare(set *scaleSet) (agrees bool) {
 	}
 	u.soon(set.listAt.Sub(u.now))
 	return false
+}
+
+// mayBeUncounted reports whether a capacity can be right that leaves out that many instances which may
+// serve. A Ready Node outranks it, unless it has long said so and as many show Failed.
+func (u uniform) mayBeUncounted(set *scaleSet, short, tainted int) bool {
+	key := "capacity " + set.ID.Name()
+	switch {
+	case short <= min(u.uncounted(set), tainted):
+		delete(u.mem.absences, key)
+		return true
+	case short <= tainted && set.readIn == u.mem.passes && u.mem.absences.Note(key, u.now).Lasting():
+		if u.memo.Uncounted == nil {
+			u.memo.Uncounted = map[string]int{}
+		}
+		u.memo.Uncounted[strings.ToLower(set.ID.Name())] = short
+		return true
+	}
+	return false
+}
+
+func (u uniform) uncounted(set *scaleSet) int {
+	if len(u.memo.Uncounted) == 0 {
+		return 0
+	}
+	return max(0, u.memo.Uncounted[strings.ToLower(set.ID.Name())])
 }
 
 // crossCheck lets a set's capacity speak of single instances. One that is too low casts doubt on those
@@ -324,11 +352,11 @@ func (u uniform) crossCheck(set *scaleSet, n tally) {
 	if agents := u.mem.agentPool; !set.Provisioning.Settled() || agents != nil && !agents.Provisioning.Settled() {
 		return
 	}
-	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed
+	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed-min(n.tainted, u.uncounted(set))
 	for _, m := range unseen {
 		if m.SurelyDeleting() && (m.Missing || full) {
 			u.mem.roster.Gone(m.ID, u.now)
-		} else if full && n.failed == 0 && m.Provisioning != cloud.Failed {
+		} else if full && capacity == n.live && n.failed == 0 && m.Provisioning != cloud.Failed {
 			m.Refuted = true
 		}
 	}

@@ -141,6 +141,7 @@ func (u uniform) countFailed(ctx context.Context) bool {
 			u.wait(ReasonInconsistentReads, "counting the instances of %s by direct reads, since some may have failed", set.ID.Name())
 			return false
 		}
+		set.owes = false
 		delete(u.mem.absences, key)
 	}
 	return true
@@ -250,6 +251,9 @@ func (u uniform) finish(ctx context.Context, settled bool) bool {
 	}
 	if u.goal == toDelete {
 		return finished && u.nothingIsLeft(ctx)
+	}
+	if settled && u.goal != toPlan && slices.ContainsFunc(u.mem.sets, func(set *scaleSet) bool { return set.owes }) && !u.countFailed(ctx) {
+		return false
 	}
 	return finished && current != nil && revision.Read(current.Tags).Model == u.target.Model && !u.tagsPending() &&
 		!u.identitiesAreSpent(current) && u.noSetIsMissing("")

@@ -82,6 +82,8 @@ type List struct {
 	At  time.Time
 	// Newest is the birth of the newest VM in the reply, the pool's or not.
 	Newest time.Time
+	// Shows, if set, reports whether the reply has a VM by that key, the pool's or not.
+	Shows func(key string) bool
 }
 
 // scopeOf is the key of the lists that cover a VM.
@@ -108,6 +110,8 @@ func (r *Roster) Listed(list List) {
 		if _, buried := r.buried[vm.UID]; !buried {
 			key := vm.ID.Key()
 			listed[key] = r.takeListed(key, vm, list.At)
+		} else {
+			listed[vm.ID.Key()] = false
 		}
 	}
 
@@ -117,14 +121,17 @@ func (r *Roster) Listed(list List) {
 	}
 	r.horizons[scope] = horizon
 	for _, m := range r.All() {
-		if listed[m.Key] {
+		shown, byName := listed[m.Key]
+		if shown {
 			m.Unlisted = false
 			continue
 		}
 		if scopeOf(m.Key) != scope || list.At.Before(m.directAt) {
 			continue
 		}
-		m.Unlisted, m.Refuted = true, m.Refuted || m.olderThan(horizon)
+		// A list may show it with the tags of another time.
+		retagged := !byName && list.Shows != nil && list.Shows(m.Key)
+		m.Unlisted, m.Refuted = !retagged, !retagged && (m.Refuted || m.olderThan(horizon))
 		switch {
 		case m.Deleting() && m.Refuted:
 			r.Gone(m.ID, list.At)

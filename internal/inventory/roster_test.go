@@ -28,7 +28,7 @@ func (s *script) after(d time.Duration) *script {
 }
 
 func (s *script) list(vms ...cloud.VM) {
-	s.Listed(vms, s.now, func(*inventory.Machine) bool { return true })
+	s.Listed(inventory.List{VMs: vms, At: s.now})
 }
 
 func (s *script) summary() string {
@@ -40,6 +40,12 @@ func (s *script) summary() string {
 		}
 		if m.Doubtful {
 			text += " doubtful"
+		}
+		if m.Missing {
+			text += " missing"
+		}
+		if m.Refuted {
+			text += " refuted"
 		}
 		parts = append(parts, strings.Join(strings.Fields(text), " "))
 	}
@@ -54,7 +60,8 @@ func TestRoster(t *testing.T) {
 	a, creating, deleting := vm("a", "1", cloud.Succeeded), vm("a", "1", cloud.Creating), vm("a", "1", cloud.Deleting)
 	running, shouted, reborn := a, a, vm("a", "2", cloud.Succeeded)
 	running.Power, shouted.ID, reborn.Created = cloud.PowerRunning, cloud.ID(strings.ToUpper(string(a.ID))), noon.Add(time.Hour)
-	unread := vm("a", "", "")
+	unread, newer := vm("a", "", ""), vm("b", "3", cloud.Succeeded)
+	unread.Created, newer.Created = time.Time{}, noon.Add(time.Minute)
 	known := func(s *script) *inventory.Machine {
 		s.list(a)
 		return s.after(time.Hour).Find(a.ID)
@@ -67,27 +74,42 @@ func TestRoster(t *testing.T) {
 		"names are in natural order": {func(s *script) { s.list(vm("a10", "2", ""), vm("a9", "1", "")) }, "a9/1, a10/2"},
 		"IDs match in any case":      {func(s *script) { known(s); s.list(shouted) }, "a/1 Succeeded"},
 
-		"a list may lag a create":  {func(s *script) { s.Started(unread, s.now, false); s.after(soon).list() }, "a/ Creating"},
-		"but not for ever":         {func(s *script) { s.Started(unread, s.now, false); s.after(late).list() }, "a/ Creating doubtful"},
-		"an unanswered create":     {func(s *script) { s.Started(unread, s.now, true) }, "a/ Creating doubtful"},
-		"a read settles the doubt": {func(s *script) { s.Started(unread, s.now, true); s.Read(a, s.now) }, "a/1 Succeeded"},
+		"a list may lag a create":  {func(s *script) { s.Started(unread, s.now, inventory.Accepted); s.after(soon).list() }, "a/ Creating"},
+		"and then asks for a read": {func(s *script) { s.Started(unread, s.now, inventory.Accepted); s.after(late).list() }, "a/ Creating doubtful"},
+		"an unanswered create":     {func(s *script) { s.Started(unread, s.now, inventory.Unanswered) }, "a/ Creating doubtful"},
+		"a read settles the doubt": {func(s *script) { s.Started(unread, s.now, inventory.Unanswered); s.Read(a, s.now) }, "a/1 Succeeded"},
+		"and so does a 404":        {func(s *script) { s.Started(unread, s.now, inventory.Unanswered); s.Missed(s.Find(a.ID), s.now) }, ""},
+		"but not for a name that collided": {func(s *script) {
+			s.Started(unread, s.now, inventory.Collided)
+			s.Missed(s.Find(a.ID), s.now)
+		}, "a/ Creating missing"},
 		"a VM is not created anew": {func(s *script) { known(s); s.list(creating) }, "a/1 Succeeded"},
 
-		"absence from a list is only a doubt": {func(s *script) { known(s); s.list() }, "a/1 Succeeded doubtful"},
+		"absence from a list is only a doubt":        {func(s *script) { known(s); s.list() }, "a/1 Succeeded doubtful"},
+		"a list that shows a newer VM is a witness":  {func(s *script) { known(s); s.list(newer) }, "a/1 Succeeded doubtful refuted, b/3 Succeeded"},
+		"and so is any list, for a VM of last month": {func(s *script) { known(s); s.after(30 * inventory.LongAgo).list() }, "a/1 Succeeded doubtful refuted"},
+		"unless it shows the VM with other tags": {func(s *script) {
+			known(s)
+			s.Listed(inventory.List{VMs: []cloud.VM{newer}, At: s.now, Shows: func(string) bool { return true }})
+		}, "a/1 Succeeded doubtful, b/3 Succeeded"},
 		"a list speaks only for what it covers": {func(s *script) {
 			known(s)
-			s.Listed(nil, s.now, func(*inventory.Machine) bool { return false })
+			s.Listed(inventory.List{Set: cloud.NewID("sub", "prod", cloud.TypeScaleSet, "web"), At: s.now})
 		}, "a/1 Succeeded"},
-		"a list from before a read is ignored": {func(s *script) { s.Read(a, s.now); s.after(-soon).list(deleting) }, "a/1 Succeeded"},
+		"a list from before a read is ignored":  {func(s *script) { s.Read(a, s.now); s.after(-soon).list(deleting) }, "a/1 Succeeded"},
+		"a later one does not outrank it":       {func(s *script) { s.Read(a, s.now); s.after(time.Hour).list(deleting) }, "a/1 Succeeded doubtful"},
+		"nor a read that missed":                {func(s *script) { s.Missed(known(s), s.now); s.after(time.Hour).list(a) }, "a/1 Succeeded missing"},
+		"what a read omits stays":               {func(s *script) { s.Read(running, s.now); s.Read(vm("a", "", ""), s.now) }, "a/1 Succeeded running"},
+		"a Node speaks for a VM that none show": {func(s *script) { s.Suspect(a.ID, noon, s.now) }, "a/ doubtful missing"},
 
 		"a list may lag a delete":         {func(s *script) { m := known(s); s.Deleted(m, s.now, false); s.after(soon).list(a) }, "a/1 Succeeded deleting"},
-		"a delete that never happened":    {func(s *script) { m := known(s); s.Deleted(m, s.now, true); s.after(late).list(a) }, "a/1 Succeeded"},
-		"deleted and absent is gone":      {func(s *script) { m := known(s); s.Deleted(m, s.now, false); s.after(soon).list() }, "a/1 departed"},
-		"unless the list may predate it":  {func(s *script) { s.list(deleting); s.after(soon).list() }, "a/1 Deleting deleting doubtful"},
+		"a delete that never happened":    {func(s *script) { m := known(s); s.Deleted(m, s.now, true); s.Read(a, s.now) }, "a/1 Succeeded"},
+		"deleted and absent is gone":      {func(s *script) { m := known(s); s.Deleted(m, s.now, false); s.after(soon).list(newer) }, "b/3 Succeeded, a/1 departed"},
+		"unless the list may predate it":  {func(s *script) { m := known(s); s.Deleted(m, s.now, false); s.after(time.Hour).list() }, "a/1 Succeeded deleting"},
 		"a lagging list revives no VM":    {func(s *script) { known(s); s.Gone(a.ID, s.now); s.after(soon).list(a) }, "a/1 departed"},
 		"a disowned VM has not departed":  {func(s *script) { s.Disown(known(s)) }, ""},
 		"a reused name is another VM":     {func(s *script) { known(s); s.list(reborn) }, "a/2 Succeeded, a/1 departed"},
-		"and its predecessor stays away":  {func(s *script) { s.list(reborn); s.after(soon).list(a) }, "a/2 Succeeded"},
+		"and its predecessor stays away":  {func(s *script) { s.list(reborn); s.after(soon).list(a) }, "a/2 Succeeded doubtful"},
 		"a bare list keeps the power":     {func(s *script) { s.list(running); s.after(soon).list(a) }, "a/1 Succeeded running"},
 		"unless the VM has changed since": {func(s *script) { s.list(running); s.after(soon).list(vm("a", "1", cloud.Failed)) }, "a/1 Failed"},
 	} {

@@ -93,11 +93,19 @@ func (r *run) hadFailure() bool {
 	return slices.ContainsFunc(r.sim.AllVMs(), func(vm fake.VM) bool { return vm.Failed && vm.ReadyAt.IsZero() })
 }
 
+// catchUp gives the pools the time that the manual says they may take to notice what was done to them
+// lately, or an hour for what a list has hidden from them.
+func (r *run) catchUp() {
+	if r.runFor(3 * time.Minute); r.listsHaveLagged {
+		r.listsHaveLagged = false
+		r.runFor(time.Hour)
+	}
+	r.converge()
+}
+
 // checkEndState holds the world's truth against each spec.
 func (r *run) checkEndState() {
-	// A pool at rest may take this long to notice what was done to it lately.
-	r.runFor(3 * time.Minute)
-	r.converge()
+	r.catchUp()
 	for _, s := range r.subjects {
 		vms, want := r.vms(s), s.spec.Template
 		least, most := int(*s.spec.Replicas), int(*s.spec.Replicas)
@@ -153,9 +161,7 @@ func (r *run) checkSameMachines(before []fake.VM) {
 
 // checkQuiet watches the pools at rest, across a restart.
 func (r *run) checkQuiet() {
-	// What the faults of the last minutes left behind may surface late.
-	r.runFor(3 * time.Minute)
-	r.converge()
+	r.catchUp()
 	counts, statuses := r.sim.Counts(), map[*subject]pool.Status{}
 	for _, s := range r.subjects {
 		statuses[s] = s.status

@@ -49,8 +49,9 @@ type run struct {
 
 	// lag is the age of the lists that lag by more than seconds, and misleadAt the start of the last
 	// spell of false direct reads.
-	lag       time.Duration
-	misleadAt time.Time
+	lag             time.Duration
+	listsHaveLagged bool
+	misleadAt       time.Time
 	// sickCanaries fails the caller's check, and mayHalt says that something has given new machines cause to fail.
 	sickCanaries, mayHalt bool
 

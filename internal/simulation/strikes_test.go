@@ -24,7 +24,7 @@ func (r *run) unreliable() {
 		r.sim.Inject(fake.StaleList(pick(r, 0.1, 0.5, 1)))
 	}
 	if r.chance(0.35) {
-		r.lag = pick(r, 2*time.Minute, 5*time.Minute, 20*time.Minute, time.Hour)
+		r.lag, r.listsHaveLagged = pick(r, 2*time.Minute, 5*time.Minute, 20*time.Minute, time.Hour), true
 		r.sim.Inject(fake.StaleLists(r.share(pick(r, 1, 1, 0.5)), r.lag))
 	}
 	for _, fault := range []fake.Fault{fake.UpperCase(), fake.PolicyTags(), fake.ExpireOperations()} {

@@ -102,7 +102,13 @@ func (r *run) newSubject(owner, name string) *subject {
 }
 
 // size stays within eight pages. Small pages stand for large pools, whose lists must fit in Azure's buckets.
-func (r *run) size() int32 { return min(r.anySize(), int32(8*r.pageSize)) }
+// Over HTTP, where a seed costs ten times as much, it stays within a dozen.
+func (r *run) size() int32 {
+	if r.overWire {
+		return min(r.anySize(), 12)
+	}
+	return min(r.anySize(), int32(8*r.pageSize))
+}
 
 func (r *run) anySize() int32 {
 	switch at := r.random.Float64(); {
