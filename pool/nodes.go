@@ -16,7 +16,8 @@ import (
 type Nodes interface {
 	// Observe returns the Nodes of these VMs, and any other Node that carries this
 	// pool's marks. It is called on every pass, so it should read a cache. While
-	// it fails, the pool waits. It must not keep vms.
+	// it fails, the pool waits. It must not keep vms, some of which may be guesses
+	// that have only an ID.
 	Observe(ctx context.Context, pool cloud.PoolRef, vms []cloud.VM) ([]cloud.Node, error)
 	// Drain takes one step toward emptying a VM's Node. The first step cordons the
 	// Node and records DrainStarted, both in one write. A VM that has no Node is
