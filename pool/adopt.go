@@ -25,6 +25,7 @@ const (
 
 // takeOver adopts what the spec points at, and reports whether the pass may go on.
 func (p *pass) takeOver(ctx context.Context) bool {
+	p.memo.Unfound = p.memo.Unfound && len(p.mem.sets)+len(p.members) == 0
 	switch {
 	case p.cfg.Existing == nil:
 		return true
@@ -34,6 +35,9 @@ func (p *pass) takeOver(ctx context.Context) bool {
 	case p.leaving():
 		return true
 	case len(p.members) == 0 && p.cfg.Kind == KindMachines && !(singles{p}).verify(ctx):
+		if _, searched := p.mem.absences[keyMachines]; searched && !p.hasAdopted() {
+			p.blockAbsent(p.cfg.Existing.IDs[0])
+		}
 		return false
 	case len(p.mem.sets)+len(p.members) == 0 && !p.noSetIsMissing(""):
 		return false
@@ -69,7 +73,7 @@ func (p *pass) takeOver(ctx context.Context) bool {
 // are replaced in time, and the pool may be scaled to nothing.
 func (p *pass) hasAdopted() bool {
 	switch prior := p.prior; {
-	case !p.cfg.Existing.Adopt || prior.Counts == nil || prior.Condition(Stalled).Reason == ReasonNotOurs:
+	case !p.cfg.Existing.Adopt || p.memo.Unfound || prior.Counts == nil || prior.Condition(Stalled).Reason == ReasonNotOurs:
 		return false
 	case p.cfg.Kind != KindMachines:
 		return prior.Resource != ""
@@ -151,6 +155,8 @@ func (p *pass) refreshForTags(ctx context.Context, set *scaleSet) bool {
 	read, err := p.readSet(ctx, set.ID)
 	if err != nil {
 		p.failed(ctx, reading, err)
+	} else if read != set {
+		uniform{p}.sayChanged(set)
 	}
 	return read == set
 }

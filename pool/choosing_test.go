@@ -178,3 +178,15 @@ func TestScaleInPrefersUnreadyThenCordonedNodes(t *testing.T) {
 		s.untouched(vms[:4]...)
 	})
 }
+
+func TestProtectSaysWhichNamesMatchNoMachine(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 2, func(s scene) {
+		s.Spec.Protect = []string{s.VMs()[0].Name, "mistyped"}
+		s.Pass()
+		s.reports(pool.Degraded, pool.True, pool.ReasonProtected, "names no machine by mistyped")
+		s.Spec.Protect = s.Spec.Protect[:1]
+		s.Pass()
+		s.equal("Degraded", s.Status.Is(pool.Degraded), false)
+	})
+}

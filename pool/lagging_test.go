@@ -99,3 +99,36 @@ func TestSuccessorCountsAPredecessorThatNoListShows(t *testing.T) {
 		}
 	}
 }
+
+func TestSetThatOnlyALostStatusKnewIsFoundBeforeMachinesAreMade(t *testing.T) {
+	t.Parallel()
+	for _, scaled := range []bool{false, true} {
+		t.Run(fmt.Sprint("scaler=", scaled), func(t *testing.T) {
+			onUniform.absent(t, 4, func(s scene) {
+				s.Spec.ExternalScaling, s.Count = scaled, 4
+				s.lagLists(20 * time.Minute)
+				s.Until("Ready", func() bool { return s.count(vmIsReady) == 4 })
+				s.Crash()
+				s.Spec.Zones, s.Spec.Rollout = []string{"1", "2"}, pool.Rollout{MaxSurge: "1", AllowSuccessor: true}
+				peak := 0
+				s.Until("done", func() bool { peak = max(peak, len(s.VMs())); return s.Last.Done })
+				s.within("VMs at the peak", peak, 4, 5)
+				s.serves(4, 8)
+			})
+		})
+	}
+}
+
+func TestDeleteDrainsTheNodesThatAKSMadeSinceTheList(t *testing.T) {
+	t.Parallel()
+	for lag := time.Minute; lag <= 10*time.Minute; lag += time.Minute {
+		t.Run(fmt.Sprint(lag), func(t *testing.T) {
+			onAKS.running(t, 4, func(s scene) {
+				s.upgrade()
+				s.For(time.Minute)
+				s.lagLists(lag)
+				runsOn.takesOver(s).deleteAll()
+			})
+		})
+	}
+}

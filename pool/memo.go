@@ -31,6 +31,8 @@ type memo struct {
 	Absent inventory.Absences `json:"absent,omitempty"`
 	// Uncounted is how many Failed instances that serve each set's capacity is believed to leave out.
 	Uncounted map[string]int `json:"uncounted,omitempty"`
+	// Unfound says that no pass has found any of what the spec adopts.
+	Unfound bool `json:"unfound,omitempty"`
 	// Refused says that the last attempt at adoption met objections.
 	Refused bool `json:"refused,omitempty"`
 

@@ -209,3 +209,15 @@ func TestPassThatFindsAMachineGoneSaysWhatItWaitsFor(t *testing.T) {
 		s.serves(1, 2)
 	})
 }
+
+func TestPoolIsNotDoneBeforeItHasClaimedADiskThatReadsMiss(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.switched(t, 1, fake.Switches{DisksUntagged: true}, func(s scene) {
+		s.Sim.Inject(fake.MissingReads(readsOf(cloud.TypeDisk), replicating))
+		s.Converge()
+		s.Sim.ClearFaults()
+		disk, err := s.Sim.GetPart(t.Context(), s.resources(cloud.TypeDisk)[0])
+		s.ok(err)
+		s.equal("the disk is the pool's", s.Ref().Owns(disk.Tags), true)
+	})
+}

@@ -148,8 +148,12 @@ func (p *pass) run(ctx context.Context, spec Spec) {
 		return
 	}
 	p.mem.statusLost = p.mem.statusLost || p.memo.Home == ""
+	p.memo.Unfound = p.cfg.Existing != nil && (p.memo.Unfound || p.memo.Home == "")
 	p.memo.Home, p.group, p.target = p.cfg.home(), p.cfg.ResourceGroup, &p.cfg.wanted
 	if p.leaving() {
+		if p.mem.leaving.IsZero() {
+			p.mem.vms.readPartsAgain()
+		}
 		p.mem.leaving = cmp.Or(p.mem.leaving, p.memo.Leaving, p.now.UTC())
 	} else {
 		p.mem.leaving = time.Time{}

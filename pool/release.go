@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/provision"
@@ -65,9 +66,13 @@ func (p *pass) releaseVMs(ctx context.Context) bool {
 	vms = vms[:min(len(vms), maxAdopted)]
 	var ids, shown []cloud.ID
 	for _, m := range vms {
-		shown = append(shown, ownParts(m.vm.VM)...)
+		used := ownParts(m.vm.VM)
+		if strings.EqualFold(m.vm.AvailabilitySetID.Group(), p.group) {
+			used = append(used, m.vm.AvailabilitySetID)
+		}
+		shown = append(shown, used...)
 		derived := provision.PartIDs(p.backend.Subscription(), p.group, m.vm.ID.Name(), p.target.Template)
-		for _, id := range slices.Concat(ownParts(m.vm.VM), derived.Parts()) {
+		for _, id := range slices.Concat(used, derived.Parts()) {
 			if !p.mem.vms.untagged[id.Key()] && !slices.ContainsFunc(ids, id.Equal) && (p.target.Template.PublicIP || !id.Is(cloud.TypePublicIP)) {
 				ids = append(ids, id)
 			}
@@ -144,10 +149,10 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 // untagParts reads each part afresh, takes our tags off it, and reports whether nothing failed.
 // Those that a VM shows must exist.
 func (p *pass) untagParts(ctx context.Context, batch, shown []cloud.ID) bool {
-	written := make([]bool, len(batch))
+	written, found := make([]bool, len(batch)), make([]bool, len(batch))
 	errs := p.inParallel(len(batch), true, func(i int) error {
 		part, err := provision.ReadForTagging(ctx, p.parts, batch[i])
-		if err == nil && p.cfg.ref.Owns(part.Tags) {
+		if found[i] = err == nil; found[i] && p.cfg.ref.Owns(part.Tags) {
 			_, err = p.parts.TagPart(ctx, part, withoutOurs(part.Tags))
 			written[i] = err == nil
 		}
@@ -163,8 +168,10 @@ func (p *pass) untagParts(ctx context.Context, batch, shown []cloud.ID) bool {
 		if errs[i] == nil && p.mem.vms.checkedParts != nil {
 			p.mem.vms.checkedParts[id.Key()] = nil
 		}
-		if written[i] {
+		if found[i] && errs[i] == nil {
 			p.mem.vms.untagged[id.Key()] = true
+		}
+		if written[i] {
 			p.did(ctx, Action{VerbUpdate, id.Name(), released})
 		}
 	}

@@ -34,6 +34,13 @@ type ledger struct {
 	added int
 }
 
+// firstLedger is that of a set which was made empty and is owed its first machines.
+func firstLedger(count int) ledger { return ledger{baseline: count, after: time.Unix(0, 0)} }
+
+func (l ledger) String() string {
+	return fmt.Sprintf("%d,%d,%d", l.baseline, l.after.UnixNano(), l.added)
+}
+
 func parseLedger(text string) (l ledger, ok bool) {
 	var nanos int64
 	if _, err := fmt.Sscanf(text, "%d,%d,%d", &l.baseline, &nanos, &l.added); err != nil || l.baseline < 0 || l.added < 0 {
@@ -48,8 +55,7 @@ func (p *pass) ledgerTag(added int) cloud.Tags {
 	if !p.cfg.ExternalScaling {
 		return nil
 	}
-	l := p.newLedger(added)
-	return cloud.Tags{tagLedger: fmt.Sprintf("%d,%d,%d", l.baseline, l.after.UnixNano(), l.added)}
+	return cloud.Tags{tagLedger: p.newLedger(added).String()}
 }
 
 func (p *pass) newLedger(added int) ledger {
@@ -96,6 +102,9 @@ func (p *pass) baseline(pending int) int {
 	}
 	if !surging {
 		return live
+	}
+	if live == 0 && l == firstLedger(l.baseline) {
+		return l.baseline
 	}
 	born := pending
 	for _, m := range p.members {

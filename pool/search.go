@@ -62,6 +62,8 @@ func (p *pass) guesses(r reader) (vms []cloud.VM) {
 	lacking := slices.ContainsFunc(p.mem.sets, func(set *scaleSet) bool {
 		return !set.disagrees.IsZero() || set.unlisted > 0 && set.listedAt.After(set.scaledAt)
 	})
+	// AKS replaces machines by itself, so a list can have the right count and the wrong ones.
+	lacking = lacking || p.goal == toDelete && p.mem.agentPool != nil && !p.mem.agentPoolLeft
 	if p.mem.nodesEcho || p.mem.nodesSearched && !lacking && (!p.leaving() || !p.mem.rereading) {
 		return nil
 	}

@@ -27,6 +27,12 @@ type look struct {
 	complete bool
 }
 
+func (l partList) lastLook(m *inventory.Machine) look {
+	stored, _ := l.looks.Load(incarnation{m.Key, m.FirstSeen})
+	last, _ := stored.(look)
+	return last
+}
+
 // claimDisks tags the disks that did not inherit their VM's tags, while the VM still
 // shows whose they are: it may be evicted or deleted at any time. It reports whether
 // none is left.
@@ -53,8 +59,7 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 		if usual || s.diskless(list, m) || !s.cfg.ref.Owns(m.Tags) {
 			continue
 		}
-		stored, _ := list.looks.Load(incarnation{m.Key, m.FirstSeen})
-		last, _ := stored.(look)
+		last := list.lastLook(m)
 		// Until a read shows a machine's disks, those of its image are unknown.
 		if last.complete {
 			continue
@@ -74,7 +79,7 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 		s.failed(ctx, sweeping, err)
 		return false
 	}
-	if !finished {
+	if finished = finished && !slices.ContainsFunc(due, func(m *inventory.Machine) bool { return !list.lastLook(m).complete && !s.diskless(list, m) }); !finished {
 		s.wait(ReasonBusy, "tagging the disks of new machines")
 		s.soon(claimDelay)
 	}

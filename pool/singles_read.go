@@ -60,7 +60,7 @@ func (m *Manager) listVMs(ctx context.Context, query cloud.VMQuery, notBefore ti
 func (s singles) read(ctx context.Context) error {
 	var expected []cloud.ID
 	if s.cfg.Kind == KindFlexible {
-		expected = append(expected, s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones)))
+		expected = append(expected, s.derivedVMO())
 	}
 	// While a Delete waits out a false 404, the first and the last round will do.
 	if run, waiting := s.mem.absences[keyPool]; s.leaving() && (!waiting || run.Lasting() || s.mem.passes == 1) {
@@ -405,7 +405,7 @@ func (s singles) listIsBehind() bool {
 		return true
 	}
 	_, waiting := s.mem.absences[keyMachines]
-	return (mem.counted > len(s.members) || waiting) && mem.numbers.To > s.highest(s.numbering(), isListed)+1
+	return len(s.unseenAdoptees()) > 0 || (mem.counted > len(s.members) || waiting) && mem.numbers.To > s.highest(s.numbering(), isListed)+1
 }
 
 // unlistedNames are those that a VM may have which neither the list nor the Nodes have shown.
@@ -424,9 +424,13 @@ func (s singles) unlistedNames() []cloud.ID {
 	if !known.isEmpty() && known.From <= highest {
 		from = max(from, known.From-lookBack)
 	}
-	ids := s.unknown(n, from, max(highest+1, known.To)+ahead)
+	return append(s.unknown(n, from, max(highest+1, known.To)+ahead), s.unseenAdoptees()...)
+}
+
+// unseenAdoptees are the VMs that the spec points at and that may exist, though no read has shown them.
+func (s singles) unseenAdoptees() (ids []cloud.ID) {
 	// A list that shows a VM of the pool's making also shows those that it adopted before, though perhaps untagged.
-	if s.cfg.Existing != nil && s.cfg.Kind == KindMachines && (s.leaving() || s.highest(n, isListed) < 0) {
+	if s.cfg.Existing != nil && s.cfg.Kind == KindMachines && (s.leaving() || s.highest(s.numbering(), isListed) < 0) {
 		for _, id := range s.cfg.Existing.IDs {
 			if s.mem.roster.Find(id) == nil && s.mem.foreign[id.Key()] == "" {
 				ids = append(ids, id)

@@ -34,7 +34,8 @@ func (s singles) finish(ctx context.Context, settled bool) bool {
 	}
 	current := s.vmo()
 	for _, set := range s.mem.sets {
-		if set != current {
+		staying := func(m *member) bool { return m.Outdated == "" && m.vm.ScaleSetID.Equal(set.ID) }
+		if set != current && (current == nil || s.count(staying) == 0) {
 			s.retire(ctx, set)
 			finished = false
 		}

@@ -23,7 +23,7 @@ func (s singles) vmo() *scaleSet {
 	if s.cfg.Kind != KindFlexible || s.goal == toDelete {
 		return nil
 	}
-	if set := s.findSet(s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones))); set != nil {
+	if set := s.findSet(s.derivedVMO()); set != nil {
 		return set
 	}
 	for _, set := range s.mem.sets {
@@ -32,6 +32,11 @@ func (s singles) vmo() *scaleSet {
 		}
 	}
 	return nil
+}
+
+// derivedVMO is the Flexible set that the pool makes for its spec.
+func (s singles) derivedVMO() cloud.ID {
+	return s.setID(vmo.Name(s.cfg.Owner, s.cfg.Name, int(s.cfg.FaultDomains), s.cfg.Zones))
 }
 
 // fitsVMO takes a set whose shape a read left out for one that fits, so that it is neither doubled nor deleted.
@@ -59,6 +64,10 @@ func (s singles) prepare(ctx context.Context) bool {
 
 	set := s.vmo()
 	if set == nil {
+		// One that is missing may fit.
+		if !s.noSetIsMissing(s.derivedVMO()) {
+			return false
+		}
 		reason := "the pool has no Flexible set"
 		if len(s.mem.sets) > 0 {
 			reason = "Azure cannot update the zones or fault domains of " + s.mem.sets[0].ID.Name()

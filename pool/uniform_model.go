@@ -52,7 +52,7 @@ func (u uniform) prepare(ctx context.Context) bool {
 		return false
 	}
 	u.mindPrincipal(set)
-	return u.autoscalerIsAway()
+	return u.hasNoUnseenPredecessor(set) && u.autoscalerIsAway()
 }
 
 // createCurrent makes the set empty, so that a successor's identity can be given its roles
@@ -97,6 +97,10 @@ func (u uniform) createCurrent(ctx context.Context) bool {
 	tags, _ := revision.ApplyTags(nil, model.Tags)
 	tags = tags.With(u.cfg.ref.Tags()).With(u.target.SetTags()).With(links)
 	tags[revision.TagHistory] = revision.History{{Revision: u.target.Revision}}.String()
+
+	if capacity > 0 && u.cfg.Rollout.AllowSuccessor && u.goal != toPlan {
+		tags[tagLedger], capacity = firstLedger(capacity).String(), 0
+	}
 
 	before := len(u.Actions)
 	op := u.createSet(ctx, cloud.ScaleSet{

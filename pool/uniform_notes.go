@@ -55,6 +55,21 @@ func (u uniform) isPredecessorInList(set cloud.ScaleSet) bool {
 	return u.cfg.ref.Owns(set.Tags) && !foreign && !u.mem.sawSet && !strings.EqualFold(set.ID.Name(), u.setName())
 }
 
+// hasNoUnseenPredecessor keeps a pool's only set empty until a list shows it. That list would also show
+// the set of an earlier spec, whose name nothing else leads to once Status is lost.
+func (u uniform) hasNoUnseenPredecessor(set *scaleSet) bool {
+	if !u.cfg.Rollout.AllowSuccessor || u.goal == toPlan || len(u.mem.sets) > 1 || u.mem.roster.Arrivals() > 0 || u.budget.Replicas == 0 || u.listedSet(set.ID) != nil {
+		return true
+	}
+	u.wait(ReasonInconsistentReads, "the list of scale sets lacks %s, and so may lack an older set of the pool", set.ID.Name())
+	u.moving = true
+	if pause := min(max(nodeInterval, u.mem.setsAt.Sub(u.mem.firstPass)/3), idleInterval); u.dueAt(u.mem.setsAt.Add(pause)) {
+		u.mem.setsDue = true
+		u.soon(0)
+	}
+	return false
+}
+
 // namesAreNoted reports whether a set records when each name in Remove was given. Until it does, a
 // deleted instance's ID could pass to a new one, and its name with it.
 func (u uniform) namesAreNoted(set *scaleSet) bool {

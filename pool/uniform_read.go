@@ -349,7 +349,7 @@ func (u uniform) crossCheck(set *scaleSet, n tally) {
 		}
 	}
 	// AKS deletes instances without keeping their set busy.
-	if agents := u.mem.agentPool; !set.Provisioning.Settled() || agents != nil && !agents.Provisioning.Settled() {
+	if agents := u.mem.agentPool; !set.Provisioning.Settled() || u.cfg.Kind == KindAKS && (agents == nil || !agents.Provisioning.Settled()) {
 		return
 	}
 	full := !hearsay && set.unlisted == 0 && capacity <= n.live && capacity >= n.live-n.failed-min(n.tainted, u.uncounted(set))

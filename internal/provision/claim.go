@@ -52,8 +52,12 @@ func (c *Claims) Settle(ctx context.Context, backend cloud.Parts, pool cloud.Poo
 		}
 		switch err := c.settle(ctx, backend, pool, vm, d); {
 		case err == nil:
-		case errors.Is(err, cloud.NotFound):
+		case errors.Is(err, cloud.NotFound) && (d.presumed || vm.Provisioning != cloud.Succeeded):
 			complete = complete && vm.Provisioning.Settled()
+		case errors.Is(err, cloud.NotFound) && d.keep:
+			return false, pending(d.id, "its VM has it and a read does not find it", ReservedDelay)
+		case errors.Is(err, cloud.NotFound):
+			complete = false
 		case d.keep || errors.Is(err, cloud.Throttled) || errors.Is(err, cloud.UnknownOutcome) || ctx.Err() != nil:
 			return false, err
 		case errors.Is(err, cloud.Conflict):

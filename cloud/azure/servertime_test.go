@@ -1,0 +1,22 @@
+package azure
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+func TestServerTimeRunsOnFromTheLastReplyWithADate(t *testing.T) {
+	id, date := idOf(cloud.TypeScaleSet, "web"), time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	dated, garbled := resource(id), resource(id)
+	dated.header, garbled.header = headers("Date", date.Format(http.TimeFormat)), headers("Date", "yesterday")
+	r := newRig(t, dated, garbled)
+	equal(t, "before any reply", r.ServerTime(), time.Time{})
+	for i := range 2 {
+		must(r.GetScaleSet(t.Context(), id))
+		r.advance(time.Minute)
+		equal(t, "after a reply", r.ServerTime(), date.Add(time.Duration(i+1)*time.Minute))
+	}
+}
