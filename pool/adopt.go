@@ -35,9 +35,6 @@ func (p *pass) takeOver(ctx context.Context) bool {
 	case p.leaving():
 		return true
 	case len(p.members) == 0 && p.cfg.Kind == KindMachines && !(singles{p}).verify(ctx):
-		if _, searched := p.mem.absences[keyMachines]; searched && !p.hasAdopted() {
-			p.blockAbsent(p.cfg.Existing.IDs[0])
-		}
 		return false
 	case len(p.mem.sets)+len(p.members) == 0 && !p.noSetIsMissing(""):
 		return false

@@ -60,7 +60,8 @@ func (a agentPool) awaitMachinesGone(ctx context.Context) {
 		a.wait(ReasonDeleting, "the agent pool is gone; %d machines and %d scale sets of it are left", len(a.members), len(a.mem.sets))
 		return
 	}
-	if !a.mem.sawAgentPool && a.mem.rereading && a.hasAnotherKind(ctx) {
+	listed := slices.ContainsFunc(a.mem.missingSets, func(id cloud.ID) bool { return a.listedSet(id) != nil })
+	if listed && !a.noSetIsMissing("") || !a.mem.sawAgentPool && a.mem.rereading && a.hasAnotherKind(ctx) {
 		return
 	}
 	a.Done = a.staysAbsent(a.mem.sawAgentPool) && tidy

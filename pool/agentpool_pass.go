@@ -22,6 +22,7 @@ func (a agentPool) run(ctx context.Context) {
 		a.failed(ctx, reading, err)
 		return
 	}
+	delete(a.mem.absences, keyCluster)
 	if !a.observe(ctx, a) || !a.inPlace() {
 		return
 	}
@@ -86,7 +87,7 @@ func (a agentPool) manage(ctx context.Context, agents *cloud.AgentPool) {
 		return
 	}
 	if a.applied(agents) && a.arrived(agents) && !a.memo.Unfinished {
-		a.Done = tidy
+		a.Done = tidy && !a.forgetsNames(ctx, agents)
 		a.memo.NodeImage, a.memo.Operation, a.memo.Backoff, a.mem.reapplies = "", nil, backoff{}, 0
 		return
 	}
@@ -109,6 +110,18 @@ func (a agentPool) manage(ctx context.Context, agents *cloud.AgentPool) {
 	}
 }
 
+// forgetsNames takes the names that have left Remove out of the pool's tag, so that they can be given
+// again. It reports whether it is at that.
+func (a agentPool) forgetsNames(ctx context.Context, agents *cloud.AgentPool) bool {
+	tags := agents.Template.Tags
+	wanted := revision.ReadNotes(revision.WithNotes(tags, nil, a.memo.Named))
+	if revision.ReadNotes(tags).IsWithin(wanted) || a.cfg.AKS.Abort || agents.Stopped || a.mem.holds[updating].wait.Overdue {
+		return false
+	}
+	a.putSettings(ctx, "names have left remove", func(*cloud.AgentPool) {})
+	return true
+}
+
 // growsFirst reports whether the pool is to reach a higher count before an upgrade drains its nodes.
 func (a agentPool) growsFirst(agents *cloud.AgentPool) bool {
 	if !a.ownsCount() || agents.Settings.Autoscaling != nil || a.recordedCount(agents) >= a.budget.Replicas {
@@ -125,7 +138,10 @@ func (a agentPool) withoutCluster(ctx context.Context, absent error) {
 		a.failed(ctx, reading, absent)
 		return
 	}
-	if run := a.mem.absences.Note(keyPool, a.now); !run.Lasting() {
+	run := a.mem.absences.Note(keyCluster, a.now)
+	serves := func(m *member) bool { return m.node != nil && m.node.Ready && !m.node.FromVM }
+	if !run.Lasting() || a.meet(ctx, a) && a.count(serves) > 0 {
+		a.observed = false
 		a.failed(ctx, reading, doubt{"the AKS cluster " + a.cfg.AKS.Cluster + " is not found, which may be a false reading", run.Recheck()})
 		return
 	}

@@ -137,8 +137,11 @@ func (a agentPool) readAgentPool(ctx context.Context) error {
 	return nil
 }
 
-// keyAgentPool is the run of reads that found no agent pool, or none of its tags.
-const keyAgentPool = "agent pool"
+// These are the runs of reads that found no agent pool or none of its tags, and no cluster.
+const (
+	keyAgentPool = "agent pool"
+	keyCluster   = "cluster"
+)
 
 // doubtAgentPool returns a [doubt] if a read lacks the agent pool or its tags, and nothing else says that it should.
 func (a agentPool) doubtAgentPool(read cloud.AgentPool, err error) error {

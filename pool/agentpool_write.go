@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/revision"
 )
 
@@ -60,12 +61,13 @@ func (a agentPool) relisted(ctx context.Context) bool {
 		}
 		whole = read == set && uniform(a).compare(set) && whole
 	}
-	// Only a pool whose creation failed may have no set. With none to check against, the recorded count stands.
-	if agents := a.mem.agentPool; len(a.mem.sets) == 0 && !a.singleVMs() {
-		a.mem.setsDue = true
-		whole = whole && agents.Provisioning != cloud.Succeeded && a.mem.absences.Note("backing set", a.now).Lasting()
-	} else if len(a.mem.sets) == 0 && !a.allListed(agents) && !a.quietFor(listsSettle) {
-		whole = false
+	// With no set to check against, the recorded count outranks a list for as long as one may lag.
+	if agents := a.mem.agentPool; len(a.mem.sets) == 0 {
+		whole = whole && (a.allListed(agents) || a.quietFor(inventory.WorstLag))
+		// Only a pool whose creation failed may have no set.
+		if a.mem.setsDue = !a.singleVMs(); a.mem.setsDue {
+			whole = whole && agents.Provisioning != cloud.Succeeded
+		}
 	}
 	if !whole {
 		a.wait(ReasonInconsistentReads, "the agent pool's machines are not all listed yet")

@@ -134,3 +134,16 @@ func readsOf(types ...cloud.ResourceType) fake.Requests {
 		return !r.IsWrite() && r.Page == 0 && slices.ContainsFunc(types, cloud.ID(r.Path).Is)
 	}}
 }
+
+func (s scene) deleteFor(d time.Duration) {
+	s.T.Helper()
+	end := s.Sim.Now().Add(d)
+	s.Repeat(s.DeletePass, "out of time", func() bool { return s.Last.Done || s.Sim.Now().After(end) })
+}
+
+func (s scene) isNotDoneOverLeftovers() {
+	s.T.Helper()
+	if leaks := s.Sim.Leaks(s.Ref()); s.Last.Done && len(leaks) > 0 {
+		s.T.Errorf("done, but %d resources are left, such as %s; waits: %v", len(leaks), leaks[0].Name(), s.Last.Waits)
+	}
+}

@@ -163,3 +163,29 @@ func (l listsNoDisks) ListParts(ctx context.Context, group string, kind cloud.Re
 	}
 	return l.Cloud.ListParts(ctx, group, kind)
 }
+
+func TestDiskSetToDetachOutlivesAVMThatItsOwnerDeletes(t *testing.T) {
+	t.Parallel()
+	for _, untagged := range []bool{false, true} {
+		t.Run(fmt.Sprint("untagged=", untagged), func(t *testing.T) {
+			onSingleVMs.switched(t, 2, fake.Switches{CascadeSkipped: true, DisksUntagged: untagged}, func(s scene) {
+				s.Spec.Template.DataDisks = []cloud.DataDisk{{SizeGB: 8}}
+				detached := false
+				s.editVMs(func(vm *cloud.VM) {
+					for i := range vm.DataDisks {
+						vm.DataDisks[i].DeletedWithVM = !detached
+					}
+				})
+				s.settle()
+				s.For(time.Hour)
+				vm := s.VMs()[0]
+				detached = true
+				s.For(time.Hour)
+				s.ok(s.Sim.Outsider().DeleteVM(vm.Name))
+				s.For(time.Hour)
+				_, err := s.Sim.GetPart(s.T.Context(), s.id(cloud.TypeDisk, cloud.DataDiskName(vm.Name, 0)))
+				s.ok(err)
+			})
+		})
+	}
+}

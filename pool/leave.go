@@ -32,6 +32,9 @@ func (p *pass) nothingIsLeft(ctx context.Context) bool {
 // that leaves out its kind describes a Uniform pool. It reports whether it found one, or could not look.
 func (p *pass) hasAnotherKind(ctx context.Context) bool {
 	found, err := p.findSingleVM(ctx)
+	if err == nil && found == "" && p.leaving() {
+		found, err = p.findPart(ctx)
+	}
 	if err == nil && found == "" && p.cfg.Kind == KindAKS {
 		var sets []cloud.ScaleSet
 		sets, err = p.backend.ListScaleSets(ctx, p.cfg.ResourceGroup)
@@ -78,6 +81,26 @@ func (p *pass) findSingleVM(ctx context.Context) (string, error) {
 		}
 	}
 	return "", err
+}
+
+// findPart describes a part of a single VM that has the pool's tags by a direct read, if there is any.
+func (p *pass) findPart(ctx context.Context) (string, error) {
+	for i := 0; i < len(partTypes) && p.parts != nil; i++ {
+		list, _, err := p.listPartsIn(ctx, p.cfg.ResourceGroup, partTypes[i], p.mem.firstPass)
+		if err != nil {
+			return "", err
+		}
+		ours := list.byPool[p.cfg.ref]
+		for _, listed := range ours[:min(len(ours), lookAhead)] {
+			part, err := p.parts.GetPart(ctx, listed.ID)
+			if err != nil && !errors.Is(err, cloud.NotFound) {
+				return "", err
+			} else if p.cfg.ref.Owns(part.Tags) {
+				return "parts of single VMs, such as " + part.ID.Name(), nil
+			}
+		}
+	}
+	return "", nil
 }
 
 // leavesUnadopted reports, and says, that Delete would leave something that the spec asks to adopt,

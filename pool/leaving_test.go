@@ -146,3 +146,16 @@ func TestDeleteAfterARefusedAdoptionSaysWhatItLeft(t *testing.T) {
 		r.untouched()
 	})
 }
+
+func TestDeleteWithoutItsKindIsNotDoneOverParts(t *testing.T) {
+	t.Parallel()
+	onMachines.switched(t, 2, fake.Switches{CascadeSkipped: true}, func(s scene) {
+		s.settle()
+		s.Repeat(s.DeletePass, "without VMs", func() bool { return s.count(func(vm fake.VM) bool { return !vm.Deleting }) == 0 })
+		s.Sim.Advance(time.Hour)
+		s.Crash()
+		s.Spec.Kind = ""
+		s.deleteFor(time.Hour)
+		s.isNotDoneOverLeftovers()
+	})
+}

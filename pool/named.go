@@ -44,11 +44,27 @@ func (p *pass) notes() (all []revision.Notes) {
 func (p *pass) dateOf(name string, all []revision.Notes) (date time.Time, known bool) {
 	date, known = p.memo.Named[name]
 	for _, notes := range all {
-		if noted, found := notes.Named(name); found && (!known || noted.Before(date)) {
+		if noted, found := notes.Named(name); found && (!known || noted.Before(date)) && (notes.Lists(name) || !p.memoKnows(all)) {
 			date, known = noted, true
 		}
 	}
 	return date, known
+}
+
+// memoKnows reports whether the memo has the newest names that the tags list. It then has the older
+// ones too, for which they had no room, and a name that it lacks is new.
+func (p *pass) memoKnows(all []revision.Notes) bool {
+	if p.namesKnown == nil {
+		known, unknown := false, false
+		for name := range p.cfg.named {
+			if slices.ContainsFunc(all, func(notes revision.Notes) bool { return notes.Lists(name) }) {
+				_, dated := p.memo.Named[name]
+				known, unknown = known || dated, unknown || !dated
+			}
+		}
+		p.namesKnown = new(known && !unknown)
+	}
+	return *p.namesKnown
 }
 
 // stillMeans reports whether one of a member's names was given for it, and not for an earlier machine.

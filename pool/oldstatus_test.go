@@ -124,3 +124,24 @@ func TestNameThatMatchedNobodyTakesNoLaterMachine(t *testing.T) {
 		})
 	})
 }
+
+func TestStatusOfAnOldHaltHaltsNothingInAnOutage(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 4, func(s scene) {
+		s.keepPrevious()
+		s.haltOnBadCanary(pool.ReasonRolledBack)
+		backup := s.Status
+		s.Sim.ClearFaults()
+		s.Spec.Template.Image = oldImage
+		s.settle()
+		s.upgrade()
+		s.settle()
+
+		s.Sim.Inject(fake.Outage(2 * time.Minute))
+		s.Sim.Advance(time.Minute)
+		s.Restart()
+		s.Status = backup
+		s.For(time.Hour)
+		s.Has(perImage{newImage: 4})
+	})
+}

@@ -68,6 +68,8 @@ type pass struct {
 	stage  rollout.Stage
 	// vouched says that the memo's trial is this Manager's own, or has been held against Azure.
 	vouched bool
+	// namesKnown is the answer of memoKnows, once it has been asked.
+	namesKnown *bool
 	// outage says that too many nodes are unready for the fault to be theirs.
 	outage bool
 

@@ -70,3 +70,16 @@ func TestFreeingAModelStopsAfterOneRound(t *testing.T) {
 		s.reports(pool.Stalled, pool.True, pool.ReasonRefused, "10 models")
 	})
 }
+
+func TestScalersSetThatMayHaveAPredecessorGetsItsWholeFirstCount(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 12, func(s scene) {
+		s.Spec.ExternalScaling, s.Count = true, 12
+		s.Spec.Rollout = pool.Rollout{Step: 2, AllowSuccessor: true}
+		s.Sim.Inject(fake.Quota(8))
+		s.For(30 * time.Minute)
+		s.Sim.ClearFaults()
+		losesStatus.takesOver(s).reconcileFor(10 * time.Minute)
+		s.serves(12, 12)
+	})
+}

@@ -25,6 +25,17 @@ type incarnation struct {
 type look struct {
 	at       time.Time
 	complete bool
+	// kept is how many of its disks were then to outlive it.
+	kept int
+}
+
+func keptDisks(m *inventory.Machine) (n int) {
+	for _, disk := range m.DataDisks {
+		if disk.MadeWithVM && !disk.DeletedWithVM {
+			n++
+		}
+	}
+	return n
 }
 
 func (l partList) lastLook(m *inventory.Machine) look {
@@ -55,19 +66,18 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 	inherited := list.claims.Inherited()
 	var due []*inventory.Machine
 	for _, m := range machines {
-		usual := inherited && !slices.ContainsFunc(m.DataDisks, func(disk cloud.AttachedDisk) bool { return disk.MadeWithVM && !disk.DeletedWithVM })
-		if usual || s.diskless(list, m) || !s.cfg.ref.Owns(m.Tags) {
+		if inherited && keptDisks(m) == 0 || s.diskless(list, m) || !s.cfg.ref.Owns(m.Tags) {
 			continue
 		}
 		last := list.lastLook(m)
 		// Until a read shows a machine's disks, those of its image are unknown.
-		if last.complete {
+		if last.complete && last.kept == keptDisks(m) {
 			continue
 		} else if len(m.NICs) > 0 && list.claims.Settled(m.VM, s.target.Template) {
-			list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{last.at, m.Provisioning.Settled()})
+			list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{last.at, m.Provisioning.Settled(), keptDisks(m)})
 			continue
 		}
-		pause := max(claimDelay, last.at.Sub(m.FirstSeen)/2)
+		pause := min(max(claimDelay, last.at.Sub(m.FirstSeen)/2), idleInterval)
 		if !s.makingDisks(m) && s.dueAt(last.at.Add(pause)) && len(due) < maxBatch/4 {
 			due = append(due, m)
 		} else {
@@ -112,7 +122,7 @@ func (s singles) lookAtDisks(ctx context.Context, list partList, m *inventory.Ma
 	if complete && len(vm.DataDisks) == 0 {
 		list.disklessImages.Store(m.Image, true)
 	}
-	list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{s.now, complete})
+	list.looks.Store(incarnation{m.Key, m.FirstSeen}, look{s.now, complete, keptDisks(m)})
 	if errors.Is(err, cloud.NotFound) {
 		return nil
 	}

@@ -32,8 +32,12 @@ type partList struct {
 
 // listParts returns a list that is no older than notBefore, and its time.
 func (s singles) listParts(ctx context.Context, kind cloud.ResourceType, notBefore time.Time) (partList, time.Time, error) {
-	return s.partLists.Get(ctx, partQuery{strings.ToLower(s.group), kind}, notBefore, s.now, func() (partList, error) {
-		parts, err := s.parts.ListParts(ctx, s.group, kind)
+	return s.listPartsIn(ctx, s.group, kind, notBefore)
+}
+
+func (p *pass) listPartsIn(ctx context.Context, group string, kind cloud.ResourceType, notBefore time.Time) (partList, time.Time, error) {
+	return p.partLists.Get(ctx, partQuery{strings.ToLower(group), kind}, notBefore, p.now, func() (partList, error) {
+		parts, err := p.parts.ListParts(ctx, group, kind)
 		list := partList{byPool: map[cloud.PoolRef][]cloud.Part{}, untagged: map[string][]cloud.Part{}, keys: make(map[string]bool, len(parts))}
 		if kind == cloud.TypeDisk {
 			list.claims, list.looks, list.disklessImages = provision.NewClaims(parts), &sync.Map{}, &sync.Map{}

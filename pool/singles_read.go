@@ -405,7 +405,7 @@ func (s singles) listIsBehind() bool {
 		return true
 	}
 	_, waiting := s.mem.absences[keyMachines]
-	return len(s.unseenAdoptees()) > 0 || (mem.counted > len(s.members) || waiting) && mem.numbers.To > s.highest(s.numbering(), isListed)+1
+	return (mem.counted > len(s.members) || waiting) && mem.numbers.To > s.highest(s.numbering(), isListed)+1
 }
 
 // unlistedNames are those that a VM may have which neither the list nor the Nodes have shown.

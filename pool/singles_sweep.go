@@ -104,7 +104,7 @@ func (s singles) retire(ctx context.Context, set *scaleSet) {
 	switch {
 	case err != nil:
 		s.failed(ctx, deleting, err)
-	case occupied || set.Template != nil && capacityOf(set.ScaleSet) != 0:
+	case occupied || set.Template != nil && (capacityOf(set.ScaleSet) != 0 || !set.shownTwice):
 		wait := Wait{Reason: ReasonCleaningUp, Message: "the Flexible set " + set.ID.Name() + " still holds VMs"}
 		s.mem.holds[deleting] = hold{until: s.now.Add(min(max(10*time.Second, s.now.Sub(s.mem.lastGone)/4), idleInterval)), wait: wait}
 		s.held(deleting)

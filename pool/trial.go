@@ -59,9 +59,11 @@ func (p *pass) reviewTrial(ctx context.Context, r reader) bool {
 		p.wait(ReasonInconsistentReads, "the record of the halted rollout cannot be read yet")
 		return false
 	}
-	// A pool that had lost its old machines, and has no new one that serves, had nowhere to put a record.
+	// A pool that had lost its old machines, and has no new one that has joined, had nowhere to put a record.
 	old := p.count(func(m *member) bool { return m.Available() && !m.Created.After(t.After) })
-	wanted := p.count(func(m *member) bool { return m.Ready && r.evidence(m.vm).Revision == p.cfg.wanted.Revision })
+	wanted := p.count(func(m *member) bool {
+		return (m.Ready || m.node != nil && !m.node.FromVM) && r.evidence(m.vm).Revision == p.cfg.wanted.Revision
+	})
 	if p.vouched = true; p.haltIsStored() || old+wanted == 0 && p.cfg.Kind != KindUniform {
 		return true
 	}

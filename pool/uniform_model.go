@@ -52,7 +52,7 @@ func (u uniform) prepare(ctx context.Context) bool {
 		return false
 	}
 	u.mindPrincipal(set)
-	return u.hasNoUnseenPredecessor(set) && u.autoscalerIsAway()
+	return u.hasNoUnseenPredecessor(set) && u.hasFirstCount(ctx, set) && u.autoscalerIsAway()
 }
 
 // createCurrent makes the set empty, so that a successor's identity can be given its roles

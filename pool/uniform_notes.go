@@ -70,6 +70,24 @@ func (u uniform) hasNoUnseenPredecessor(set *scaleSet) bool {
 	return false
 }
 
+// hasFirstCount gives an outside scaler's set the count that it was made without. That takes one
+// write, since the scaler owns whatever count the first one leaves.
+func (u uniform) hasFirstCount(ctx context.Context, set *scaleSet) bool {
+	count := u.budget.Replicas
+	if count == 0 || u.mem.ledger != firstLedger(count) || u.count(always)+u.pending() > 0 || u.goal == toPlan {
+		return true
+	}
+	if b := &u.memo.Backoff; b.Failures > 0 && u.dueAt(b.until()) {
+		b.Ceiling = max(b.Ceiling, count)
+	}
+	if grant := u.procure(ctx, make([]rollout.Create, count), 0); len(grant.Offerings) == count {
+		u.create(ctx, grant, "it is the scaler's first count")
+	}
+	u.wait(ReasonBusy, "the scale set %s is yet to get its first machines", set.ID.Name())
+	u.moving = true
+	return false
+}
+
 // namesAreNoted reports whether a set records when each name in Remove was given. Until it does, a
 // deleted instance's ID could pass to a new one, and its name with it.
 func (u uniform) namesAreNoted(set *scaleSet) bool {

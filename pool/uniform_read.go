@@ -39,7 +39,12 @@ func (u uniform) numberings() (all []numbering) {
 	for _, set := range u.mem.sets {
 		all = append(all, instancesOf(set.ID))
 	}
-	if len(all) == 0 && u.cfg.Kind == KindUniform {
+	for _, id := range u.mem.missingSets {
+		if u.findSet(id) == nil {
+			all = append(all, instancesOf(id))
+		}
+	}
+	if len(u.mem.sets) == 0 && u.cfg.Kind == KindUniform {
 		all = append(all, instancesOf(u.setID(u.setName())), singles(u).numbering())
 	}
 	return all

@@ -123,6 +123,9 @@ func (m *Machine) differs(vm cloud.VM) bool {
 
 // merge takes in a read. What the read left out is unknown, so it stays as it was.
 func (m *Machine) merge(vm cloud.VM, at time.Time) {
+	if vm.Image == "" && vm.OSDiskID == "" && len(vm.DataDisks) == 0 {
+		vm.OSDiskID, vm.DataDisks = m.OSDiskID, m.DataDisks
+	}
 	vm.UID, vm.Zone, vm.Provisioning = cmp.Or(vm.UID, m.UID), cmp.Or(vm.Zone, m.Zone), cmp.Or(vm.Provisioning, m.Provisioning)
 	vm.Name, vm.Size, vm.Image = cmp.Or(vm.Name, m.Name), cmp.Or(vm.Size, m.Size), cmp.Or(vm.Image, m.Image)
 	vm.Created, vm.ComputerName = cmp.Or(vm.Created, m.Created), cmp.Or(vm.ComputerName, m.ComputerName)

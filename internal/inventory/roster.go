@@ -16,8 +16,10 @@ import (
 const (
 	// Lag is how long a list usually takes to show a write. It times reads, and no promise rests on it.
 	Lag = 45 * time.Second
+	// WorstLag is somewhat more than the longest that users report, which is an hour.
+	WorstLag = 70 * time.Minute
 	// LongAgo is the age from which a list that lacks a resource counts as a witness, though it
-	// shows nothing newer. The worst lag that users report is an hour.
+	// shows nothing newer.
 	LongAgo = 24 * time.Hour
 )
 

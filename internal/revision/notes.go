@@ -54,6 +54,25 @@ func (n Notes) Named(name string) (at time.Time, found bool) {
 	return at, found
 }
 
+// Lists reports whether a name has an entry of its own.
+func (n Notes) Lists(name string) bool {
+	if len(n.named) == 0 {
+		return false
+	}
+	_, found := n.named[names.Hash(namedDigest, name)]
+	return found
+}
+
+// IsWithin reports whether other has an entry for each name that these notes have one for.
+func (n Notes) IsWithin(other Notes) bool {
+	for digest := range n.named {
+		if _, found := other.named[digest]; !found {
+			return false
+		}
+	}
+	return true
+}
+
 // WithNotes returns tags that record these siblings and the dates of these names. Names for which
 // there is no room share the earliest of their dates, which errs toward removing nobody.
 func WithNotes(tags cloud.Tags, siblings []string, named map[string]time.Time) cloud.Tags {

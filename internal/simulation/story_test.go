@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/pool"
 )
 
@@ -136,6 +137,10 @@ func (r *run) converge() {
 		if reason := s.status.Condition(pool.Stalled).Reason; reason == pool.ReasonHalted || reason == pool.ReasonRolledBack {
 			s.spec.Rollout.Retry += "x"
 		}
+		// With its Status, a pool that has lost every machine forgets that it ever adopted one.
+		if s.spec.Existing != nil && s.status.Condition(pool.Stalled).Reason == pool.ReasonNotOurs && !slices.ContainsFunc(s.spec.Existing.IDs, r.exists) {
+			s.spec.Existing = nil
+		}
 		// Azure takes no eleventh model, and the pool asks for a rollout.
 		if s.status.Is(pool.Stalled) && strings.Contains(s.status.Condition(pool.Stalled).Message, "10 models") {
 			s.spec.Template.BootstrapRevision, s.outOfModels = fmt.Sprint("models", s.edits), true
@@ -144,11 +149,13 @@ func (r *run) converge() {
 	}
 }
 
+func (r *run) exists(id cloud.ID) bool { return slices.ContainsFunc(r.sim.Resources(), id.Equal) }
+
 // handToScalers leaves the count of single VMs to their scaler, once there are some.
 func (r *run) handToScalers() {
 	for _, s := range r.subjects {
 		if s.scaled && !s.spec.ExternalScaling && s.spec.Owner != "former" {
-			s.spec.ExternalScaling, s.count = true, int(*s.spec.Replicas)
+			s.spec.ExternalScaling, s.count = true, len(slices.DeleteFunc(r.vms(s), func(vm fake.VM) bool { return vm.Deleting }))
 		}
 	}
 }
