@@ -164,6 +164,8 @@ type scaleSet struct {
 
 // vmMemory is for pools that are made VM by VM.
 type vmMemory struct {
+	// listVouched is when a list was last known to be newer than this Manager.
+	listVouched time.Time
 	listedAt time.Time
 	listedIn int
 	// groupSize is the length of the last list, which prices the next.

@@ -264,6 +264,25 @@ func (s singles) listSince(ctx context.Context, notBefore time.Time, withStatus 
 	return nil
 }
 
+// dateList looks for a list that is newer than this Manager, as one is that shows a VM made since.
+// It has seen any Release, and so saves a direct read of each machine.
+func (s singles) dateList(ctx context.Context) error {
+	mem := &s.mem.vms
+	if !mem.listVouched.IsZero() || s.count(func(m *member) bool { return m.vm.Hearsay() }) <= pages(mem.groupSize) {
+		return nil
+	}
+	if mem.lastCreate.After(mem.listedAt.Add(-inventory.Lag)) && s.now.After(mem.listedAt) && !s.held(reading) {
+		if err := s.listSince(ctx, s.now.Add(-time.Second), s.mem.fromVM); err != nil {
+			return err
+		}
+	}
+	began := s.azureNow().Add(s.mem.firstPass.Sub(s.now) - clockSlack)
+	if slices.ContainsFunc(s.mem.roster.All(), func(m *inventory.Machine) bool { return !m.Unlisted && m.Created.After(began) }) {
+		mem.listVouched = mem.listedAt
+	}
+	return nil
+}
+
 // onlySet returns the Flexible set that holds every machine, if one does. Its members'
 // status takes one list, where a group's takes another of the whole subscription.
 func (s singles) onlySet() cloud.ID {

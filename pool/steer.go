@@ -118,9 +118,17 @@ func (p *pass) advance(ctx context.Context, d driver, mayCreate bool) (plan roll
 // areOurs reads those single VMs that only a list has shown and that a drain rests on: the victims, which
 // may have been released since, and those that no Node vouches for, which may be long gone.
 func (p *pass) areOurs(ctx context.Context, victims []victim) bool {
+	if p.cfg.Kind == KindUniform || p.goal == toPlan {
+		return true
+	}
+	before := p.mem.roster.Changes()
+	if err := (singles{p}).dateList(ctx); err != nil {
+		p.failed(ctx, reading, err)
+		return false
+	}
 	var ids []cloud.ID
 	add := func(m *member) {
-		if m.vm.Hearsay() && !m.vm.Missing && p.setOf(m.vm.ID) == nil && p.goal != toPlan {
+		if m.vm.Hearsay() && !m.vm.Missing && (m.vm.Doubtful || !m.Ready || m.vm.FirstSeen.After(p.mem.vms.listVouched)) {
 			ids = append(ids, m.vm.ID)
 		}
 	}
@@ -132,13 +140,9 @@ func (p *pass) areOurs(ctx context.Context, victims []victim) bool {
 	for _, m := range p.those(func(m *member) bool { return m.node == nil || !m.Ready }) {
 		add(m)
 	}
-	if len(ids) == 0 {
-		return true
-	}
-	if p.held(reading) {
+	if len(ids) > 0 && p.held(reading) {
 		return false
 	}
-	before := p.mem.roster.Changes()
 	if err := p.probe(ctx, ids); err != nil {
 		p.failed(ctx, reading, err)
 		return false
