@@ -145,3 +145,24 @@ func TestStatusOfAnOldHaltHaltsNothingInAnOutage(t *testing.T) {
 		s.Has(perImage{newImage: 4})
 	})
 }
+
+func TestStatusOfAnOldRolloutEvensOutNoZones(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 6, func(s scene) {
+		s.rollUntil(1, vmIsNewAndReady)
+		backup := s.Status
+		s.settle()
+		for _, vm := range s.where(func(vm fake.VM) bool { return vm.Zone == "1" }) {
+			s.Spec.Remove = append(s.Spec.Remove, vm.UID)
+		}
+		s.scale(4)
+		s.settle()
+		s.For(time.Hour)
+
+		vms := s.VMs()
+		s.Restart()
+		s.Status = backup
+		s.For(time.Hour)
+		s.untouched(vms...)
+	})
+}

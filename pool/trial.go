@@ -41,7 +41,9 @@ func (p *pass) reviewTrial(ctx context.Context, r reader) bool {
 		return true
 	}
 	if t.Halted == "" {
-		if p.count(func(m *member) bool { return isDue(m) && m.vm.Created.After(t.After) }) > 0 {
+		// Zones are evened out only at the end of a rollout, and not long after it.
+		over := t.Rebalances == 0 && p.rebalancing() && !(uniform{p}).rolledLately()
+		if over || p.count(func(m *member) bool { return isDue(m) && m.vm.Created.After(t.After) }) > 0 {
 			*t = trial{}
 		}
 		p.vouched = true
