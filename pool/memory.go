@@ -166,8 +166,8 @@ type scaleSet struct {
 type vmMemory struct {
 	// listVouched is when a list was last known to be newer than this Manager.
 	listVouched time.Time
-	listedAt time.Time
-	listedIn int
+	listedAt    time.Time
+	listedIn    int
 	// groupSize is the length of the last list, which prices the next.
 	groupSize int
 	// verified says that direct reads found no VM that the list lacked.

@@ -179,11 +179,12 @@ func (p *pass) autoscalerIsAway() bool {
 	for _, set := range p.mem.sets {
 		seconds, err := strconv.ParseInt(set.Tags.Get(tagAutoscalerOff), 10, 64)
 		since := time.Unix(seconds, 0)
-		if set.Tags.Get(tagAutoscaler) == "true" {
+		switch {
+		case set.Tags.Get(tagAutoscaler) == "true":
 			since = p.now
-		} else if err != nil {
+		case err != nil:
 			continue
-		} else {
+		default:
 			since = p.autoscalerOffSince(set, since)
 		}
 		if until := since.Add(autoscalerLag); !p.dueAt(until) {

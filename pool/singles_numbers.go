@@ -48,10 +48,10 @@ func (m *vmMemory) take(name string) {
 	m.taken[strings.ToLower(name)] = true
 }
 
-// freeIndexes returns the indexes of the next n VMs, and the highest in use.
-func (s singles) freeIndexes(n int) (free []int, highest int) {
+// freeIndexes returns the indexes of the next n VMs.
+func (s singles) freeIndexes(n int) (free []int) {
 	prefix, mem := s.namePrefix(), &s.mem.vms
-	highest = -1
+	highest := -1
 	for _, m := range s.mem.roster.All() {
 		if index, ours := indexOf(m.Name, prefix); ours {
 			highest = max(highest, index)
@@ -75,7 +75,7 @@ func (s singles) freeIndexes(n int) (free []int, highest int) {
 			free = append(free, index)
 		}
 	}
-	return free, highest
+	return free
 }
 
 // keyMachines is the run of searches that found no VM besides those in the roster.

@@ -243,8 +243,7 @@ func (s singles) inService(settled bool) func(cloud.ID) bool {
 		}
 	}
 	if !settled {
-		next, _ := s.freeIndexes(1)
-		indexes[next[0]] = true
+		indexes[s.freeIndexes(1)[0]] = true
 	}
 	ownSet := provision.AvailabilitySetID(s.backend.Subscription(), s.group, s.cfg.ref)
 	wantsSet := s.goal != toDelete && s.budget.Replicas > 0 && s.cfg.needsAvailabilitySet(s.target.Template)

@@ -168,7 +168,7 @@ func (s singles) create(ctx context.Context, grant supply.Grant, reason string) 
 		return
 	}
 	offerings := grant.Offerings[:min(len(grant.Offerings), maxBatch)]
-	indexes, _ := s.freeIndexes(len(offerings))
+	indexes := s.freeIndexes(len(offerings))
 	requests := make([]provision.Request, len(offerings))
 	for i, o := range offerings {
 		requests[i] = s.request(indexes[i], o)

@@ -240,13 +240,14 @@ func (u uniform) tagSets(ctx context.Context) {
 		}
 		tags := u.wantedTags(set)
 		reason := "the spec's tags changed"
-		if _, off := tags.Lookup(tagAutoscalerOff); off != (set.Tags.Get(tagAutoscalerOff) != "") {
+		switch _, off := tags.Lookup(tagAutoscalerOff); {
+		case off != (set.Tags.Get(tagAutoscalerOff) != ""):
 			reason = map[bool]string{true: "cluster-autoscaler must leave the set alone for now", false: "cluster-autoscaler may have the set back"}[off]
-		} else if tags.Get(tagHalted) != set.Tags.Get(tagHalted) {
+		case tags.Get(tagHalted) != set.Tags.Get(tagHalted):
 			reason = "it records whether the rollout has halted"
-		} else if tags.Get(tagLedger) != set.Tags.Get(tagLedger) {
+		case tags.Get(tagLedger) != set.Tags.Get(tagLedger):
 			reason = "it tells our surge from the scaler's count"
-		} else if tags.Get(revision.TagModel) != set.Tags.Get(revision.TagModel) {
+		case tags.Get(revision.TagModel) != set.Tags.Get(revision.TagModel):
 			reason = "it records the pool's other sets, and when each name in remove was given"
 		}
 		if !maps.Equal(tags, set.Tags) {

@@ -199,10 +199,10 @@ func (r *run) armCrashes() {
 func (r *run) die() {
 	r.restart()
 	for _, s := range r.subjects {
-		switch fate := r.dice.IntN(3); {
-		case fate == 0:
+		switch r.dice.IntN(3) {
+		case 0:
 			s.status = pool.Status{}
-		case fate == 1:
+		case 1:
 			r.rewind(s)
 		}
 		if !s.left {
