@@ -147,10 +147,11 @@ func withClaim(node *corev1.Node, pool cloud.PoolRef, change func(*claim)) (*cor
 }
 
 func setOutdatedTaint(node *corev1.Node, on bool) {
+	isOutdated := func(taint corev1.Taint) bool { return taint.Key == taintOutdated }
 	switch {
 	case !on:
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == taintOutdated })
-	case !hasTaint(node, taintOutdated):
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOutdated)
+	case !slices.ContainsFunc(node.Spec.Taints, isOutdated):
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: taintOutdated, Effect: corev1.TaintEffectPreferNoSchedule})
 	}
 }

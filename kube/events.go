@@ -43,35 +43,35 @@ func (n *Nodes) Source(requests func(context.Context, cloud.PoolRef) []reconcile
 	}
 	return source.Kind(n.cache, &corev1.Node{}, handler.TypedEnqueueRequestsFromMapFunc(toPool),
 		predicate.TypedFuncs[*corev1.Node]{UpdateFunc: func(e event.TypedUpdateEvent[*corev1.Node]) bool {
-			return matters(e.ObjectOld, e.ObjectNew)
+			return n.matters(e.ObjectOld, e.ObjectNew)
 		}})
 }
 
-func matters(before, after *corev1.Node) bool {
-	return watchedOf(before) != watchedOf(after) || !maps.Equal(before.Labels, after.Labels)
+func (n *Nodes) matters(before, after *corev1.Node) bool {
+	return n.watchedOf(before) != n.watchedOf(after) || !maps.Equal(before.Labels, after.Labels)
 }
 
 // watched is what a pool acts on, besides labels.
 type watched struct {
-	uid, providerID, hardware, kubelet         string
-	holder, marks, drainStarted                string
-	ready, uninitialized, cordoned, doNotDrain bool
+	uid, providerID, hardware, kubelet        string
+	holder, marks, drainStarted               string
+	ready, kubeletReady, cordoned, doNotDrain bool
 }
 
-func watchedOf(node *corev1.Node) watched {
-	ready, _ := readiness(node)
+func (n *Nodes) watchedOf(node *corev1.Node) watched {
+	ready, _ := readiness(node, n.startupTaints)
 	return watched{
-		uid:           string(node.UID),
-		providerID:    node.Spec.ProviderID,
-		hardware:      node.Status.NodeInfo.SystemUUID,
-		kubelet:       node.Status.NodeInfo.KubeletVersion,
-		holder:        node.Annotations[annotationPool],
-		marks:         node.Annotations[annotationMarks],
-		drainStarted:  node.Annotations[annotationDrainStarted],
-		ready:         ready,
-		uninitialized: hasTaint(node, taintUninitialized),
-		cordoned:      node.Spec.Unschedulable,
-		doNotDrain:    vetoed(node.ObjectMeta),
+		uid:          string(node.UID),
+		providerID:   node.Spec.ProviderID,
+		hardware:     node.Status.NodeInfo.SystemUUID,
+		kubelet:      node.Status.NodeInfo.KubeletVersion,
+		holder:       node.Annotations[annotationPool],
+		marks:        node.Annotations[annotationMarks],
+		drainStarted: node.Annotations[annotationDrainStarted],
+		ready:        ready,
+		kubeletReady: kubeletReady(node),
+		cordoned:     node.Spec.Unschedulable,
+		doNotDrain:   vetoed(node.ObjectMeta),
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,30 +15,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/pool"
 )
-
-const defaultTimeout = 30 * time.Second
-
-// Options adjust [Nodes]. The zero value is ready to use.
-type Options struct {
-	// Clock dates the start of a drain. It must be the pool's clock, and defaults
-	// to real time.
-	Clock cloud.Clock
-	// Timeout bounds the requests of one call. The default is 30s.
-	Timeout time.Duration
-}
 
 // Nodes implements [pool.Nodes] and [pool.Marker] for one cluster. It serves any
 // number of pools and is safe for concurrent use.
 type Nodes struct {
+	config
+
 	cache     cache.Cache
 	live      client.Reader
 	writer    client.Writer
 	clientset kubernetes.Interface
-	now       func() time.Time
-	timeout   time.Duration
 
 	nodeInformer   cache.Informer
 	drainInformers []cache.Informer
@@ -63,9 +50,9 @@ func New(ctx context.Context, c cluster.Cluster, opts *Options) (*Nodes, error) 
 	if c == nil {
 		return nil, errors.New("kube: the cluster is nil")
 	}
-	opts = cmp.Or(opts, &Options{})
-	if opts.Timeout < 0 {
-		return nil, fmt.Errorf("kube: Options.Timeout is %s, which is negative", opts.Timeout)
+	checked, err := cmp.Or(opts, &Options{}).check()
+	if err != nil {
+		return nil, fmt.Errorf("kube: %w", err)
 	}
 	config := rest.CopyConfig(c.GetConfig())
 	// client-go's default of five requests a second would make a drain step wait.
@@ -75,15 +62,11 @@ func New(ctx context.Context, c cluster.Cluster, opts *Options) (*Nodes, error) 
 		return nil, fmt.Errorf("kube: %w", err)
 	}
 	n := &Nodes{
+		config:    checked,
 		cache:     c.GetCache(),
 		live:      c.GetAPIReader(),
 		writer:    c.GetClient(),
 		clientset: clientset,
-		now:       time.Now,
-		timeout:   cmp.Or(opts.Timeout, defaultTimeout),
-	}
-	if opts.Clock != nil {
-		n.now = opts.Clock.Now
 	}
 	if err := n.watch(ctx); err != nil {
 		return nil, fmt.Errorf("kube: %w", err)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -110,12 +111,16 @@ func (r *rig) stored() *corev1.Node {
 // edit changes the Node "a" as another client would.
 func (r *rig) edit(change func(*corev1.Node)) {
 	r.t.Helper()
-	node := r.stored()
+	editNode(r.t, r.api, r.stored(), change)
+}
+
+func editNode(t testing.TB, api client.Client, node *corev1.Node, change func(*corev1.Node)) {
+	t.Helper()
 	change(node)
 	status := node.Status
-	must(r.t, r.api.Update(r.t.Context(), node))
+	must(t, api.Update(t.Context(), node))
 	node.Status = status
-	must(r.t, r.api.Status().Update(r.t.Context(), node))
+	must(t, api.Status().Update(t.Context(), node))
 }
 
 func (r *rig) observe(names ...string) []cloud.Node {

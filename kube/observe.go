@@ -3,15 +3,11 @@ package kube
 import (
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/azpool/azpool/cloud"
 )
-
-// taintUninitialized is on a Node until the external cloud provider has set it up.
-const taintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 
 // Observe implements [pool.Nodes]. It reads the cache through an index, so its
 // cost follows the size of the pool and not that of the cluster. It fails while
@@ -43,7 +39,7 @@ func (n *Nodes) Observe(ctx context.Context, pool cloud.PoolRef, vms []cloud.VM)
 		for _, node := range nodes {
 			if !seen[node.Name] {
 				seen[node.Name] = true
-				observed = append(observed, describe(node, pool, vm))
+				observed = append(observed, n.describe(node, pool, vm))
 			}
 		}
 		return err
@@ -60,18 +56,18 @@ func (n *Nodes) Observe(ctx context.Context, pool cloud.PoolRef, vms []cloud.VM)
 }
 
 // describe converts a Node as one pool sees it. The VM is empty if it is not known.
-func describe(node *corev1.Node, pool cloud.PoolRef, vm cloud.ID) cloud.Node {
+func (n *Nodes) describe(node *corev1.Node, pool cloud.PoolRef, vm cloud.ID) cloud.Node {
 	if vm == "" {
 		vm = providerResource(node)
 	}
 	held := claimOf(node, pool)
-	ready, since := readiness(node)
+	ready, since := readiness(node, n.startupTaints)
 	return cloud.Node{
 		Name:           node.Name,
 		VM:             vm,
 		VMUID:          node.Status.NodeInfo.SystemUUID,
 		Created:        node.CreationTimestamp.UTC(),
-		Ready:          ready && !hasTaint(node, taintUninitialized),
+		Ready:          ready,
 		Since:          since,
 		Cordoned:       node.Spec.Unschedulable && !held.cordons(),
 		DrainStarted:   held.drainStarted,
@@ -79,17 +75,4 @@ func describe(node *corev1.Node, pool cloud.PoolRef, vm cloud.ID) cloud.Node {
 		KubeletVersion: node.Status.NodeInfo.KubeletVersion,
 		Labels:         node.Labels,
 	}
-}
-
-func readiness(node *corev1.Node) (ready bool, since time.Time) {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			return condition.Status == corev1.ConditionTrue, condition.LastTransitionTime.UTC()
-		}
-	}
-	return false, time.Time{}
-}
-
-func hasTaint(node *corev1.Node, key string) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
 }

@@ -187,8 +187,14 @@ func TestACancelledCallDoesNotFailOtherPools(t *testing.T) {
 func TestNewRefusesBadArguments(t *testing.T) {
 	_, err := kube.New(t.Context(), nil, nil)
 	wantError(t, err, "cluster is nil")
-	_, err = kube.New(t.Context(), &rig{}, &kube.Options{Timeout: -1})
-	wantError(t, err, "Options.Timeout")
+	for field, opts := range map[string]kube.Options{
+		"Options.Timeout":          {Timeout: -1},
+		"Options.StartupTaints[0]": {StartupTaints: []string{"/"}},
+		"Options.StartupTaints[1]": {StartupTaints: []string{"warming", "warming:NoSchedule"}},
+	} {
+		_, err = kube.New(t.Context(), &rig{}, &opts)
+		wantError(t, err, field)
+	}
 }
 
 func TestPoolOfFollowsTheLastObserveAndTheMarks(t *testing.T) {
@@ -236,6 +242,10 @@ func TestSourceWakesAPoolForChangesThatMatter(t *testing.T) {
 		wakes("joining", true)
 		r.nodeWatch.Modify(next(func(n *corev1.Node) { n.Status.Conditions[0].LastHeartbeatTime.Time = epoch }))
 		wakes("a heartbeat", false)
+		r.nodeWatch.Modify(next(func(n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{{Key: "node.cilium.io/agent-not-ready", Effect: corev1.TaintEffectNoExecute}}
+		}))
+		wakes("a startup taint", true)
 		r.nodeWatch.Modify(next(unreachable))
 		wakes("readiness", true)
 		r.nodeWatch.Modify(next(func(n *corev1.Node) { n.Labels = map[string]string{"version": "2"} }))

@@ -34,7 +34,7 @@ func (n *Nodes) sortPods(ctx context.Context, node *corev1.Node, drainStarted ti
 		IgnoreAllDaemonSets: true,
 		DeleteEmptyDirData:  true,
 	}
-	if ready, _ := readiness(node); !ready {
+	if !kubeletReady(node) {
 		// No kubelet may ever confirm the end of a pod whose grace period is over.
 		helper.SkipWaitForDeleteTimeoutSeconds = 1
 	}

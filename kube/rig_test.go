@@ -36,9 +36,23 @@ import (
 	"github.com/azpool/azpool/kube"
 )
 
+// stopShared ends what the tests share, before the search for leaked goroutines.
+var stopShared = func() error { return nil }
+
+type suite struct{ *testing.M }
+
+func (s suite) Run() int {
+	status := s.M.Run()
+	if err := stopShared(); err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	return status
+}
+
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(suite{m})
 }
 
 // rig is a cluster whose cache is controller-runtime's own, but moves only when

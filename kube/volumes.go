@@ -15,7 +15,7 @@ import (
 func (n *Nodes) attachedVolumes(ctx context.Context, node *corev1.Node, staying []*corev1.Pod) ([]string, error) {
 	// A volume detaches once the kubelet reports it unmounted, which an unready one
 	// may never do. Deleting the VM frees it.
-	if ready, _ := readiness(node); !ready || len(node.Status.VolumesAttached) == 0 {
+	if !kubeletReady(node) || len(node.Status.VolumesAttached) == 0 {
 		return nil, nil
 	}
 	kept := map[string]bool{}

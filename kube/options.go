@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+)
+
+// Options adjust [Nodes]. The zero value is ready to use.
+type Options struct {
+	// Clock dates and times the drains. It must be the pool's clock, and defaults
+	// to real time.
+	Clock cloud.Clock
+	// Timeout bounds the requests of one call. The default is 30s.
+	Timeout time.Duration
+	// StartupTaints are the keys of taints that keep a Node from counting as Ready,
+	// besides the well-known ones. A key that ends in "/" is a prefix.
+	StartupTaints []string
+}
+
+// config is [Options], checked and with its defaults.
+type config struct {
+	now           func() time.Time
+	timeout       time.Duration
+	startupTaints startupTaints
+}
+
+func (o *Options) check() (config, error) {
+	c := config{
+		now:           time.Now,
+		timeout:       cmp.Or(o.Timeout, defaultTimeout),
+		startupTaints: slices.Concat(knownStartupTaints, o.StartupTaints),
+	}
+	if o.Clock != nil {
+		c.now = o.Clock.Now
+	}
+	if c.timeout < 0 {
+		return c, fmt.Errorf("Options.Timeout is %s, which is negative", c.timeout)
+	}
+	for i, key := range o.StartupTaints {
+		if faults := checkTaintKey(key); len(faults) > 0 {
+			return c, fmt.Errorf("Options.StartupTaints[%d] is %q, which is no taint key or prefix: %s", i, key, faults[0])
+		}
+	}
+	return c, nil
+}
+
+func checkTaintKey(key string) []string {
+	if domain, prefix := strings.CutSuffix(key, "/"); prefix {
+		return content.IsDNS1123Subdomain(domain)
+	}
+	return content.IsLabelKey(key)
+}
