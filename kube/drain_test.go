@@ -87,6 +87,13 @@ func TestDrainDoesNotTrustTheCache(t *testing.T) {
 			r.wantDrain("pod shop/cart-1 is terminating")
 		})
 	})
+	t.Run("new hardware behind a k3s Node", func(t *testing.T) {
+		reused := node("a", func(n *corev1.Node) { n.Spec.ProviderID, n.Status.NodeInfo.SystemUUID = "k3s://a", vmNamed("old").UID })
+		scenario(t, objects(reused, pod("cart-1")), func(t *testing.T, r *rig) {
+			r.edit(func(n *corev1.Node) { n.Status.NodeInfo.SystemUUID = vmNamed("a").UID })
+			r.wantDrain("pod shop/cart-1 is terminating")
+		})
+	})
 	t.Run("only a predecessor's Node", func(t *testing.T) {
 		predecessor := node("old", func(n *corev1.Node) { n.Spec.ProviderID = vmNamed("a").ID.ProviderID() })
 		scenario(t, objects(predecessor), func(t *testing.T, r *rig) {

@@ -42,7 +42,7 @@ func (n *Nodes) findUncached(ctx context.Context) error {
 				return err
 			}
 			if cached != nil && cached.UID == listed.UID &&
-				(cached.Spec.ProviderID != "" || cached.ResourceVersion == listed.ResourceVersion) {
+				(providerResource(cached) != "" || cached.ResourceVersion == listed.ResourceVersion) {
 				continue
 			}
 			if _, err := n.read(ctx, listed.Name); err != nil {

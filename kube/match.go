@@ -43,17 +43,17 @@ func nodeKeys(node *corev1.Node) []string {
 	return keys
 }
 
-// machineKey says which machine a Node runs on. An external cloud provider sets
-// the provider ID some time after the kubelet registers; until then the hardware
-// UUID stands in for it.
+// machineKey says which machine a Node runs on. The hardware UUID stands in for a
+// provider ID that names no Azure resource: one that the cloud provider has yet to
+// set, or the k3s://NAME of k3s and RKE2.
 func machineKey(node *corev1.Node) string {
-	if node.Spec.ProviderID == "" {
-		return hardwareKey(node.Status.NodeInfo.SystemUUID)
+	if id := providerResource(node); id != "" {
+		return id.Key()
 	}
-	return providerResource(node).Key()
+	return hardwareKey(node.Status.NodeInfo.SystemUUID)
 }
 
-// providerResource is empty for a Node that is not on Azure.
+// providerResource is empty for a provider ID that is not Azure's.
 func providerResource(node *corev1.Node) cloud.ID {
 	id, err := cloud.ParseProviderID(node.Spec.ProviderID)
 	if err != nil {

@@ -36,8 +36,11 @@ func TestObserveMatchesNodesToVMs(t *testing.T) {
 	}{
 		"provider ID in upper case": {func(n *corev1.Node) { n.Spec.ProviderID = strings.ToUpper(n.Spec.ProviderID) }, true, true},
 		"longer name":               {func(n *corev1.Node) { n.Spec.ProviderID += "2" }, false, false},
-		"another cloud":             {func(n *corev1.Node) { n.Spec.ProviderID = "aws:///eu-west-1a/a" }, false, false},
-		"no provider ID yet":        {func(n *corev1.Node) { n.Spec.ProviderID = "" }, true, true},
+		"another cloud": {func(n *corev1.Node) {
+			n.Spec.ProviderID, n.Status.NodeInfo.SystemUUID = "aws:///eu-west-1a/a", vmNamed("b").UID
+		}, false, false},
+		"k3s":                {func(n *corev1.Node) { n.Spec.ProviderID = "k3s://a" }, true, true},
+		"no provider ID yet": {func(n *corev1.Node) { n.Spec.ProviderID = "" }, true, true},
 		"no provider ID, generation 1": {func(n *corev1.Node) {
 			n.Spec.ProviderID = ""
 			n.Status.NodeInfo.SystemUUID = strings.ToUpper("04030201-0605-0847" + n.Status.NodeInfo.SystemUUID[18:])

@@ -84,3 +84,16 @@ func TestANodeThatCannotRunPodsIsNotReady(t *testing.T) {
 		equal(t, "since", since, node.Since)
 	}
 }
+
+func TestANodeWithAnotherProviderIDIsMatchedByHardware(t *testing.T) {
+	s := newSite(t, kube.Options{})
+	s.create(node(s.vm("a").Name, func(n *corev1.Node) { n.Spec.ProviderID = "k3s://" + n.Name }))
+	s.deploy("cart", 1, func(p *corev1.PodTemplateSpec) { p.Spec.NodeName = s.vm("a").Name })
+
+	s.drainsTo("a", "is terminating")
+	node := s.observed("a")
+	equal(t, "VM", s.vm("a").ID, node.VM)
+	must(t, s.Mark(t.Context(), s.pool(), node, bothMarks))
+	equal(t, "marks", bothMarks, s.observed("a").Marks)
+	s.wantForgotten("a")
+}

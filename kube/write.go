@@ -71,7 +71,8 @@ func isObserved(current *corev1.Node, observed cloud.Node) bool {
 	if current == nil || !current.CreationTimestamp.Time.Equal(observed.Created) {
 		return false
 	}
-	sameVM := current.Spec.ProviderID == "" || providerResource(current).Equal(observed.VM)
+	named := providerResource(current)
+	sameVM := named == "" || named.Equal(observed.VM)
 	return sameVM && hardwareKey(current.Status.NodeInfo.SystemUUID) == hardwareKey(observed.VMUID)
 }
 
