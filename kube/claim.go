@@ -18,6 +18,7 @@ const (
 	annotationPool         = "azpool/pool"
 	annotationMarks        = "azpool/marks"
 	annotationDrainStarted = "azpool/drain-started"
+	annotationEmptied      = "azpool/emptied"
 	// annotationUndo lists the shared settings that the pool turned on itself.
 	annotationUndo = "azpool/undo"
 	taintOutdated  = "azpool/outdated"
@@ -36,10 +37,15 @@ const (
 type claim struct {
 	marks        cloud.Marks
 	drainStarted time.Time
-	undo         []string
+	// emptied is when the drain found no more pods to move and took the Node out of
+	// load balancers, or zero.
+	emptied time.Time
+	undo    []string
 }
 
 func (c claim) draining() bool { return !c.drainStarted.IsZero() }
+
+func (c claim) empty() bool { return !c.emptied.IsZero() }
 
 func (c claim) cordons() bool { return c.draining() && slices.Contains(c.undo, undoCordon) }
 
@@ -48,6 +54,14 @@ func (c *claim) startDrain(now time.Time) {
 		c.drainStarted = now.UTC().Truncate(time.Second)
 	}
 }
+
+func (c *claim) markEmpty(now time.Time) {
+	if !c.empty() {
+		c.emptied = now.UTC()
+	}
+}
+
+func (c *claim) markOccupied() { c.emptied = time.Time{} }
 
 // release keeps only the record of what is to be undone.
 func (c *claim) release() { *c = claim{undo: c.undo} }
@@ -60,11 +74,19 @@ func claimOf(node *corev1.Node, pool cloud.PoolRef) claim {
 	marks := strings.Split(node.Annotations[annotationMarks], ",")
 	// A time that does not parse is no drain; the next step writes it anew.
 	started, _ := time.Parse(time.RFC3339, node.Annotations[annotationDrainStarted])
-	return claim{
+	held := claim{
 		marks:        cloud.Marks{Outdated: slices.Contains(marks, markOutdated), Shielded: slices.Contains(marks, markShielded)},
 		drainStarted: started.Truncate(time.Second),
 		undo:         strings.Split(node.Annotations[annotationUndo], ","),
 	}
+	if held.draining() {
+		held.emptied, _ = time.Parse(time.RFC3339, node.Annotations[annotationEmptied])
+		// Earlier versions set the label with the cordon, and recorded no second time.
+		if !held.empty() && slices.Contains(held.undo, undoLoadBalancers) {
+			held.emptied = held.drainStarted
+		}
+	}
+	return held
 }
 
 // sharedSetting is a switch on a Node that others use too. A pool turns it off
@@ -83,7 +105,7 @@ var sharedSettings = []sharedSetting{{
 	set:    func(node *corev1.Node, on bool) { node.Spec.Unschedulable = on },
 }, {
 	name:   undoLoadBalancers,
-	wanted: claim.draining,
+	wanted: claim.empty,
 	isSet: func(node *corev1.Node) bool {
 		return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
 	},
@@ -101,9 +123,9 @@ var sharedSettings = []sharedSetting{{
 func withClaim(node *corev1.Node, pool cloud.PoolRef, change func(*claim)) (*corev1.Node, error) {
 	want := claimOf(node, pool)
 	change(&want)
-	empty := !want.draining() && want.marks == cloud.Marks{}
+	unmarked := !want.draining() && want.marks == cloud.Marks{}
 	if holder := node.Annotations[annotationPool]; holder != "" && holder != pool.String() {
-		if empty {
+		if unmarked {
 			return node, nil
 		}
 		return nil, fmt.Errorf("node %s carries the marks of pool %s, not %s (annotation %s)", node.Name, holder, pool, annotationPool)
@@ -125,13 +147,16 @@ func withClaim(node *corev1.Node, pool cloud.PoolRef, change func(*claim)) (*cor
 	}
 	setOutdatedTaint(node, want.marks.Outdated)
 
-	var holder, started string
+	var holder, started, emptied string
 	var marks []string
-	if !empty {
+	if !unmarked {
 		holder = pool.String()
 	}
 	if want.draining() {
 		started = want.drainStarted.Format(time.RFC3339)
+	}
+	if want.empty() {
+		emptied = want.emptied.Format(time.RFC3339Nano)
 	}
 	if want.marks.Outdated {
 		marks = append(marks, markOutdated)
@@ -141,6 +166,7 @@ func withClaim(node *corev1.Node, pool cloud.PoolRef, change func(*claim)) (*cor
 	}
 	setEntry(&node.Annotations, annotationPool, holder)
 	setEntry(&node.Annotations, annotationDrainStarted, started)
+	setEntry(&node.Annotations, annotationEmptied, emptied)
 	setEntry(&node.Annotations, annotationMarks, strings.Join(marks, ","))
 	setEntry(&node.Annotations, annotationUndo, strings.Join(undo, ","))
 	return node, nil

@@ -13,13 +13,16 @@ import (
 // Whatever someone has made of a pool's annotations, a drain cordons the Node, a
 // second step changes nothing, and a release leaves nothing.
 func FuzzEditedMarks(f *testing.F) {
-	f.Add("outdated,shielded", "2000-01-01T00:00:00Z", "cordon,load-balancers,scale-down")
-	f.Add(",,", "yesterday", "everything")
-	f.Add("", "0000-01-01T00:00:00+01:00", "")
-	f.Fuzz(func(t *testing.T, marks, started, undo string) {
+	f.Add("outdated,shielded", "2000-01-01T00:00:00Z", "2000-01-01T00:00:01.5Z", "cordon,load-balancers,scale-down")
+	f.Add(",,", "yesterday", "today", "everything")
+	f.Add("", "0000-01-01T00:00:00+01:00", "", "")
+	f.Fuzz(func(t *testing.T, marks, started, emptied, undo string) {
 		pool := cloud.PoolRef{Owner: "prod", Pool: "web"}
 		node := &corev1.Node{}
-		node.Annotations = map[string]string{annotationPool: pool.String(), annotationMarks: marks, annotationDrainStarted: started, annotationUndo: undo}
+		node.Annotations = map[string]string{
+			annotationPool: pool.String(), annotationMarks: marks, annotationDrainStarted: started,
+			annotationEmptied: emptied, annotationUndo: undo,
+		}
 		apply := func(change func(*claim)) *corev1.Node {
 			var err error
 			if node, err = withClaim(node, pool, change); err != nil {

@@ -30,7 +30,7 @@ func TestDrainCordonsEvictsAndConfirms(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.sync()
 		r.wantDrain("")
-		r.wantRequests("get Node", "list PodList")
+		r.wantRequests("get Node", "list PodList", "patch Node")
 		equal(t, "drain start", started, r.observed().DrainStarted)
 	})
 }

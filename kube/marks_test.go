@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/azpool/azpool/cloud"
@@ -63,6 +64,35 @@ func TestMarksKeepTheirSpelling(t *testing.T) {
 	want, err := os.ReadFile(golden)
 	must(t, err)
 	equal(t, golden, string(want), got.String())
+}
+
+// The first version took a Node out of load balancers with the cordon.
+func TestADrainThatTheFirstVersionBeganGoesOn(t *testing.T) {
+	begun := func(n *corev1.Node) {
+		n.Spec.Unschedulable = true
+		n.Labels = map[string]string{corev1.LabelNodeExcludeBalancers: "true"}
+		n.Annotations = map[string]string{
+			"azpool/drain-started": joined.Format(time.RFC3339), "azpool/pool": "prod/web", "azpool/undo": "cordon,load-balancers",
+		}
+	}
+	for name, test := range map[string]struct {
+		objects  []client.Object
+		waiting  string
+		excluded bool
+	}{
+		"empty":      {excluded: true},
+		"with a pod": {objects: objects(pod("cart-1")), waiting: "pod shop/cart-1 is terminating"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, append(test.objects, node("a", begun)), func(t *testing.T, r *rig) {
+				r.wantDrain(test.waiting)
+				equal(t, "drain start", joined, r.observed().DrainStarted)
+				equal(t, "out of load balancers", test.excluded, metav1.HasLabel(r.stored().ObjectMeta, corev1.LabelNodeExcludeBalancers))
+				must(t, r.Release(t.Context(), web, r.observed()))
+				equal(t, "the released Node", "{}\n", settings(t, r.stored()))
+			})
+		})
+	}
 }
 
 func TestReleaseLeavesWhatOthersSet(t *testing.T) {

@@ -191,9 +191,10 @@ func TestNewRefusesBadArguments(t *testing.T) {
 	_, err := kube.New(t.Context(), nil, nil)
 	wantError(t, err, "cluster is nil")
 	for field, opts := range map[string]kube.Options{
-		"Options.Timeout":          {Timeout: -1},
-		"Options.StartupTaints[0]": {StartupTaints: []string{"/"}},
-		"Options.StartupTaints[1]": {StartupTaints: []string{"warming", "warming:NoSchedule"}},
+		"Options.Timeout":           {Timeout: -1},
+		"Options.LoadBalancerDelay": {LoadBalancerDelay: new(-time.Second)},
+		"Options.StartupTaints[0]":  {StartupTaints: []string{"/"}},
+		"Options.StartupTaints[1]":  {StartupTaints: []string{"warming", "warming:NoSchedule"}},
 	} {
 		_, err = kube.New(t.Context(), &rig{}, &opts)
 		wantError(t, err, field)

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	defaultTimeout = 30 * time.Second
+	defaultTimeout           = 30 * time.Second
+	defaultLoadBalancerDelay = 30 * time.Second
 )
 
 // Options adjust [Nodes]. The zero value is ready to use.
@@ -26,26 +27,33 @@ type Options struct {
 	// StartupTaints are the keys of taints that keep a Node from counting as Ready,
 	// besides the well-known ones. A key that ends in "/" is a prefix.
 	StartupTaints []string
+	// LoadBalancerDelay is how long a drain waits after it has taken the empty Node
+	// out of load balancers. Nil means 30s.
+	LoadBalancerDelay *time.Duration
 }
 
 // config is [Options], checked and with its defaults.
 type config struct {
-	now           func() time.Time
-	timeout       time.Duration
-	startupTaints startupTaints
+	now               func() time.Time
+	timeout           time.Duration
+	startupTaints     startupTaints
+	loadBalancerDelay time.Duration
 }
 
 func (o *Options) check() (config, error) {
 	c := config{
-		now:           time.Now,
-		timeout:       cmp.Or(o.Timeout, defaultTimeout),
-		startupTaints: slices.Concat(knownStartupTaints, o.StartupTaints),
+		now:               time.Now,
+		timeout:           cmp.Or(o.Timeout, defaultTimeout),
+		startupTaints:     slices.Concat(knownStartupTaints, o.StartupTaints),
+		loadBalancerDelay: *cmp.Or(o.LoadBalancerDelay, new(defaultLoadBalancerDelay)),
 	}
 	if o.Clock != nil {
 		c.now = o.Clock.Now
 	}
-	if c.timeout < 0 {
-		return c, fmt.Errorf("Options.Timeout is %s, which is negative", c.timeout)
+	for field, value := range map[string]time.Duration{"Timeout": c.timeout, "LoadBalancerDelay": c.loadBalancerDelay} {
+		if value < 0 {
+			return c, fmt.Errorf("Options.%s is %s, which is negative", field, value)
+		}
 	}
 	for i, key := range o.StartupTaints {
 		if faults := checkTaintKey(key); len(faults) > 0 {

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -167,3 +168,27 @@ func (s daemonSetSource) Get(ctx context.Context, name string, _ metav1.GetOptio
 	var set appsv1.DaemonSet
 	return &set, s.cache.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: name}, &set, client.UnsafeDisableDeepCopy)
 }
+
+func (n *Nodes) cachedPods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := n.cache.List(ctx, &pods, client.MatchingFields{podIndex: node}, client.UnsafeDisableDeepCopy)
+	return pods.Items, err
+}
+
+func (n *Nodes) livePods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := n.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node})
+	return pods.Items, err
+}
+
+// unfinished drops the pods whose containers have ended for good, and sorts the
+// rest so that a drain's message does not change between steps.
+func unfinished(pods []corev1.Pod) []corev1.Pod {
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	})
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(nameOf(&a), nameOf(&b)) })
+	return pods
+}
+
+func nameOf(object client.Object) string { return object.GetNamespace() + "/" + object.GetName() }

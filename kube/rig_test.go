@@ -55,6 +55,9 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(suite{m})
 }
 
+// atOnce spares the tests of other things the wait for load balancers.
+var atOnce = kube.Options{LoadBalancerDelay: new(time.Duration(0))}
+
 // rig is a cluster whose cache is controller-runtime's own, but moves only when
 // the test says so. Its API server is in memory.
 type rig struct {
@@ -110,7 +113,7 @@ func newRig(t testing.TB) *rig {
 		NewInformer: r.newInformer,
 	})
 	must(t, err)
-	r.Nodes, err = kube.New(t.Context(), r, nil)
+	r.Nodes, err = kube.New(t.Context(), r, &atOnce)
 	must(t, err)
 	return r
 }

@@ -13,9 +13,7 @@ import (
 // attachedVolumes returns a line for each volume that has yet to detach, leaving
 // out those of the pods that stay.
 func (n *Nodes) attachedVolumes(ctx context.Context, node *corev1.Node, staying []*corev1.Pod) ([]string, error) {
-	// A volume detaches once the kubelet reports it unmounted, which an unready one
-	// may never do. Deleting the VM frees it.
-	if !kubeletReady(node) || len(node.Status.VolumesAttached) == 0 {
+	if len(node.Status.VolumesAttached) == 0 {
 		return nil, nil
 	}
 	kept := map[string]bool{}

@@ -14,6 +14,7 @@ taints:
 --- # outdated and draining
 annotations:
   azpool/drain-started: "2000-01-01T00:00:00Z"
+  azpool/emptied: "2000-01-01T00:00:00.1Z"
   azpool/marks: outdated
   azpool/pool: prod/web
   azpool/undo: cordon,load-balancers

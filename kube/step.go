@@ -1,0 +1,87 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/azpool/azpool/cloud"
+)
+
+// drainStep is one step of one Node's drain.
+type drainStep struct {
+	*Nodes
+	pool cloud.PoolRef
+	// node follows the step's writes, and is nil once the Node is gone.
+	node *corev1.Node
+	// confirming makes the step read the API server in place of the cache.
+	confirming bool
+}
+
+func (s *drainStep) claim() claim { return claimOf(s.node, s.pool) }
+
+func (s *drainStep) write(ctx context.Context, change func(*claim)) (err error) {
+	s.node, err = s.changeClaim(ctx, s.pool, s.node, change)
+	return err
+}
+
+// take cordons the Node, moves its pods and then lets go of it. It returns a line
+// for each thing that is left.
+func (s *drainStep) take(ctx context.Context) ([]string, error) {
+	if err := s.write(ctx, func(c *claim) { c.startDrain(s.now()) }); err != nil || s.node == nil {
+		return nil, err
+	}
+	left, staying, err := s.movePods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(left) > 0 {
+		// Under externalTrafficPolicy: Local, these pods get traffic only through this Node.
+		return left, s.write(ctx, (*claim).markOccupied)
+	}
+	if s.confirming {
+		err = s.write(ctx, func(c *claim) { c.markEmpty(s.now()) })
+	}
+	if err != nil || s.node == nil || !s.claim().empty() {
+		return nil, err
+	}
+	return s.letGo(ctx, staying)
+}
+
+// movePods evicts what may go. It returns what is left, and the pods that go down
+// with the Node.
+func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*corev1.Pod, err error) {
+	list := s.cachedPods
+	if s.confirming {
+		list = s.livePods
+	}
+	pods, err := list(ctx, s.node.Name)
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the pods of Node %s: %w", s.node.Name, err)
+	}
+	pods = unfinished(pods)
+	if vetoes := vetoes(s.node, pods); len(vetoes) > 0 {
+		return vetoes, nil, nil
+	}
+	leaving, staying, err := s.sortPods(ctx, s.node, s.claim().drainStarted, pods)
+	if err != nil {
+		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
+	}
+	left, err = s.evictAll(ctx, leaving)
+	return left, staying, err
+}
+
+// letGo returns what still holds on to an empty Node.
+func (s *drainStep) letGo(ctx context.Context, staying []*corev1.Pod) ([]string, error) {
+	// A volume detaches once the kubelet reports it unmounted, which an unready one
+	// may never do. Deleting the VM frees it.
+	if !kubeletReady(s.node) {
+		return nil, nil
+	}
+	left, err := s.attachedVolumes(ctx, s.node, staying)
+	if s.loadBalancerDelay > 0 && s.now().Sub(s.claim().emptied) < s.loadBalancerDelay {
+		left = append(left, fmt.Sprintf("load balancers have %s to let go of node %s", s.loadBalancerDelay, s.node.Name))
+	}
+	return left, err
+}
