@@ -30,7 +30,7 @@ func TestDrainCordonsEvictsAndConfirms(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.sync()
 		r.wantDrain("")
-		r.wantRequests("get Node", "list PodList", "patch Node")
+		r.wantRequests("get Node", "list PodList", "patch Node", "list VolumeAttachmentList")
 		equal(t, "drain start", started, r.observed().DrainStarted)
 	})
 }
@@ -148,6 +148,14 @@ func TestNoFailedRequestEndsADrain(t *testing.T) {
 			equal(t, "done after a failed "+request, false, progress.Done)
 		})
 	}
+}
+
+func TestAFailedListOfAttachmentsEndsNoDrain(t *testing.T) {
+	scenario(t, objects(node("a")), func(t *testing.T, r *rig) {
+		r.failOn("list VolumeAttachment", errors.New("connection refused"))
+		_, err := r.Drain(t.Context(), web, vmNamed("a"))
+		wantError(t, err, "list VolumeAttachments")
+	})
 }
 
 func TestABlockedDrainNamesThePodAndTheBudgetAtNoRequest(t *testing.T) {

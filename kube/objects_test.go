@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -153,10 +154,17 @@ func (r *rig) wantDrain(waiting string) {
 	equal(r.t, "progress", cloud.DrainProgress{Done: waiting == "", Waiting: waiting}, progress)
 }
 
-// evictions serves the eviction API. A granted eviction deletes the pod at once.
-type evictions struct{ *rig }
+// wire serves the requests that go through client-go. It has no VolumeAttachments,
+// and an eviction that it grants deletes the pod at once.
+type wire struct{ *rig }
 
-func (e evictions) RoundTrip(req *http.Request) (*http.Response, error) {
+func (e wire) RoundTrip(req *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(req.URL.Path, "/volumeattachments") {
+		if err := e.serve("list VolumeAttachmentList", func() error { return nil }); err != nil {
+			return nil, err
+		}
+		return answer(http.StatusOK, 0, struct{}{})
+	}
 	var eviction policyv1.Eviction
 	if err := json.NewDecoder(req.Body).Decode(&eviction); err != nil {
 		return nil, err
@@ -178,13 +186,18 @@ func (e evictions) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	status.APIVersion, status.Kind = "v1", "Status"
+	retryAfter := cmp.Or(status.Details, &metav1.StatusDetails{}).RetryAfterSeconds
+	return answer(int(status.Code), retryAfter, status)
+}
+
+func answer(code int, retryAfter int32, body any) (*http.Response, error) {
 	reply := httptest.NewRecorder()
 	reply.Header().Set("Content-Type", "application/json")
-	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
-		reply.Header().Set("Retry-After", fmt.Sprint(status.Details.RetryAfterSeconds))
+	if retryAfter > 0 {
+		reply.Header().Set("Retry-After", fmt.Sprint(retryAfter))
 	}
-	reply.WriteHeader(int(status.Code))
-	if err := json.NewEncoder(reply).Encode(status); err != nil {
+	reply.WriteHeader(code)
+	if err := json.NewEncoder(reply).Encode(body); err != nil {
 		return nil, err
 	}
 	return reply.Result(), nil

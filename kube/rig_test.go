@@ -80,7 +80,7 @@ type rig struct {
 func (r *rig) GetConfig() *rest.Config {
 	return &rest.Config{Host: "http://127.0.0.1", ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}}
 }
-func (r *rig) GetHTTPClient() *http.Client { return &http.Client{Transport: evictions{r}} }
+func (r *rig) GetHTTPClient() *http.Client { return &http.Client{Transport: wire{r}} }
 func (r *rig) GetCache() cache.Cache       { return r.cache }
 func (r *rig) GetClient() client.Client    { return r.counted }
 func (r *rig) GetAPIReader() client.Reader { return r.counted }

@@ -79,9 +79,16 @@ func (s *drainStep) letGo(ctx context.Context, staying []*corev1.Pod) ([]string,
 	if !kubeletReady(s.node) {
 		return nil, nil
 	}
-	left, err := s.attachedVolumes(ctx, s.node, staying)
+	left, err := s.undetached(ctx, reportedVolumes(s.node), staying)
 	if s.loadBalancerDelay > 0 && s.now().Sub(s.claim().emptied) < s.loadBalancerDelay {
 		left = append(left, fmt.Sprintf("load balancers have %s to let go of node %s", s.loadBalancerDelay, s.node.Name))
 	}
-	return left, err
+	if err != nil || len(left) > 0 || !s.confirming {
+		return left, err
+	}
+	attached, err := s.attachmentsOf(ctx, s.node.Name)
+	if err != nil {
+		return nil, err
+	}
+	return s.undetached(ctx, attached, staying)
 }
