@@ -48,7 +48,7 @@ func (n *Nodes) drainNodesOf(ctx context.Context, pool cloud.PoolRef, vm cloud.V
 		return nil, false, err
 	}
 	for _, node := range nodes {
-		more, node, err := n.drainNode(ctx, pool, node)
+		more, node, err := n.drainNode(ctx, pool, vm, node)
 		if err != nil {
 			return nil, false, err
 		}
@@ -67,8 +67,8 @@ func runsOn(node *corev1.Node, vm cloud.VM) bool {
 
 // drainNode takes a step on what the cache shows and, if that leaves nothing, on
 // what the API server shows. The Node that it returns is nil if it is gone.
-func (n *Nodes) drainNode(ctx context.Context, pool cloud.PoolRef, node *corev1.Node) ([]string, *corev1.Node, error) {
-	step := &drainStep{Nodes: n, pool: pool, node: node}
+func (n *Nodes) drainNode(ctx context.Context, pool cloud.PoolRef, vm cloud.VM, node *corev1.Node) ([]string, *corev1.Node, error) {
+	step := &drainStep{Nodes: n, pool: pool, power: vm.Power, node: node}
 	left, err := step.take(ctx)
 	if err != nil || step.node == nil || len(left) > 0 {
 		return left, step.node, err

@@ -12,7 +12,8 @@ import (
 // drainStep is one step of one Node's drain.
 type drainStep struct {
 	*Nodes
-	pool cloud.PoolRef
+	pool  cloud.PoolRef
+	power cloud.PowerState
 	// node follows the step's writes, and is nil once the Node is gone.
 	node *corev1.Node
 	// confirming makes the step read the API server in place of the cache.
@@ -20,6 +21,11 @@ type drainStep struct {
 }
 
 func (s *drainStep) claim() claim { return claimOf(s.node, s.pool) }
+
+// machineIsOff takes the word of both Azure and the Node, since either may be stale.
+func (s *drainStep) machineIsOff() bool {
+	return (s.power == cloud.PowerStopped || s.power == cloud.PowerDeallocated) && !kubeletReady(s.node)
+}
 
 func (s *drainStep) write(ctx context.Context, change func(*claim)) (err error) {
 	s.node, err = s.changeClaim(ctx, s.pool, s.node, change)
@@ -69,6 +75,10 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
 	}
 	left, err = s.evictAll(ctx, leaving)
+	if s.machineIsOff() {
+		// The evictions hasten the pods' replacements, but nothing runs here to wait for.
+		left = nil
+	}
 	return left, staying, err
 }
 
