@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/azpool/azpool/cloud"
@@ -40,6 +41,7 @@ func crowded(b *testing.B, nodes int) (*rig, []cloud.VM) {
 		app := fmt.Sprint("app", i)
 		must(b, r.informers["PodDisruptionBudget"].GetIndexer().Add(budget(app, app, 0)))
 	}
+	r.failOn("evict", apierrors.NewTooManyRequests("the budget is spent", 0))
 	return r, vms
 }
 

@@ -13,8 +13,8 @@ import (
 // maxNamed is how many of a drain's obstacles its message names.
 const maxNamed = 3
 
-// Drain implements [pool.Nodes]. A step that only waits makes no request, and
-// Done is always the API server's word, never the cache's.
+// Drain implements [pool.Nodes]. Done is always the API server's word, never the
+// cache's.
 func (n *Nodes) Drain(ctx context.Context, pool cloud.PoolRef, vm cloud.VM) (cloud.DrainProgress, error) {
 	ctx, cancel := context.WithTimeout(ctx, n.timeout)
 	defer cancel()

@@ -158,11 +158,12 @@ func TestAFailedListOfAttachmentsEndsNoDrain(t *testing.T) {
 	})
 }
 
-func TestABlockedDrainNamesThePodAndTheBudgetAtNoRequest(t *testing.T) {
+func TestABlockedDrainNamesThePodAndTheBudgetAndRarelyAsks(t *testing.T) {
 	scenario(t, objects(node("a"), pod("db-0"), pod("db-1"), pod("cart-1"), budget("quorum", "db", 0)), func(t *testing.T, r *rig) {
 		const blocked = "pod shop/db-0 is held by disruption budget shop/quorum; pod shop/db-1 is held by disruption budget shop/quorum"
 		r.wantDrain(blocked + "; pod shop/cart-1 is terminating")
-		r.wantRequests("patch Node", "evict cart-1")
+		slices.Sort(r.requests)
+		r.wantRequests("evict cart-1", "evict db-0", "evict db-1", "patch Node")
 		for range 5 {
 			r.sync()
 			r.wantDrain(blocked)

@@ -35,6 +35,7 @@ type Nodes struct {
 	members members
 	probe   sharedRead
 	census  sharedRead
+	drains  notebook[drainID, drainNotes]
 }
 
 var (

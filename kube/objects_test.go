@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/azpool/azpool/cloud"
@@ -177,6 +180,9 @@ func (e wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		if given := eviction.DeleteOptions.Preconditions; given != nil && *given.UID != pod.UID {
 			return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("the UID differs"))
 		}
+		if err := e.checkBudgets(&pod); err != nil {
+			return err
+		}
 		return e.api.Delete(req.Context(), &pod)
 	})
 	status := metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}
@@ -201,4 +207,23 @@ func answer(code int, retryAfter int32, body any) (*http.Response, error) {
 		return nil, err
 	}
 	return reply.Result(), nil
+}
+
+// checkBudgets refuses to evict a Ready pod under a spent budget, or under several.
+func (e wire) checkBudgets(pod *corev1.Pod) error {
+	var budgets policyv1.PodDisruptionBudgetList
+	if err := e.api.List(e.t.Context(), &budgets, client.InNamespace(pod.Namespace)); err != nil {
+		return err
+	}
+	selecting := slices.DeleteFunc(budgets.Items, func(budget policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+	})
+	switch {
+	case len(selecting) > 1:
+		return apierrors.NewInternalError(errors.New("more than one budget"))
+	case len(selecting) == 1 && selecting[0].Status.DisruptionsAllowed == 0 && podutils.IsPodReady(pod):
+		return apierrors.NewTooManyRequests("the budget is spent", 0)
+	}
+	return nil
 }

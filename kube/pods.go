@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/kubernetes"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
@@ -24,22 +23,30 @@ import (
 type leavingPod struct {
 	*corev1.Pod
 	budgets []*policyv1.PodDisruptionBudget
+	notes   *podNotes
+	// held says why the pod is not evicted in this step.
+	held string
+	// askAnyway sends the eviction of a pod that its budgets hold.
+	askAnyway bool
 }
 
+// due reports whether the pod is to be evicted, as far as this step has decided.
+func (p *leavingPod) due() bool { return p.DeletionTimestamp == nil && p.held == "" }
+
 // sortPods tells the pods that must leave a Node from those that go down with it.
-func (n *Nodes) sortPods(ctx context.Context, node *corev1.Node, drainStarted time.Time, pods []corev1.Pod) (leaving []leavingPod, staying []*corev1.Pod, err error) {
+func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []*leavingPod, staying []*corev1.Pod, err error) {
 	helper := drain.Helper{
 		Ctx:                 ctx,
-		Client:              drainSource{Interface: n.clientset, cache: n.cache, pods: pods},
+		Client:              drainSource{Interface: s.clientset, cache: s.cache, pods: pods},
 		Force:               true,
 		IgnoreAllDaemonSets: true,
 		DeleteEmptyDirData:  true,
 	}
-	if !kubeletReady(node) {
+	if !kubeletReady(s.node) {
 		// No kubelet may ever confirm the end of a pod whose grace period is over.
 		helper.SkipWaitForDeleteTimeoutSeconds = 1
 	}
-	chosen, errs := helper.GetPodsForDeletion(node.Name)
+	chosen, errs := helper.GetPodsForDeletion(s.node.Name)
 	if len(errs) > 0 {
 		return nil, nil, utilerrors.NewAggregate(errs)
 	}
@@ -48,7 +55,7 @@ func (n *Nodes) sortPods(ctx context.Context, node *corev1.Node, drainStarted ti
 		leaves[nameOf(&pod)] = true
 	}
 
-	budgets := budgetFinder{cache: n.cache, byNamespace: map[string][]policyv1.PodDisruptionBudget{}}
+	budgets := budgetFinder{cache: s.cache, byNamespace: map[string][]policyv1.PodDisruptionBudget{}}
 	for i := range pods {
 		pod := &pods[i]
 		if !leaves[nameOf(pod)] {
@@ -59,10 +66,10 @@ func (n *Nodes) sortPods(ctx context.Context, node *corev1.Node, drainStarted ti
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(selecting) == 0 && cameDespiteCordon(pod, drainStarted) {
+		if len(selecting) == 0 && cameDespiteCordon(pod, s.claim().drainStarted) {
 			staying = append(staying, pod)
 		} else {
-			leaving = append(leaving, leavingPod{pod, selecting})
+			leaving = append(leaving, &leavingPod{Pod: pod, budgets: selecting, notes: s.notes.pods.open(pod.UID)})
 		}
 	}
 	return leaving, staying, nil
@@ -78,41 +85,6 @@ func cameDespiteCordon(pod *corev1.Pod, drainStarted time.Time) bool {
 func toleratesCordon(toleration corev1.Toleration) bool {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	return toleration.ToleratesTaint(logr.Discard(), &cordon, false)
-}
-
-// budgetFinder reads a namespace's budgets once for all its pods.
-type budgetFinder struct {
-	cache       client.Reader
-	byNamespace map[string][]policyv1.PodDisruptionBudget
-}
-
-func (f budgetFinder) selecting(ctx context.Context, pod *corev1.Pod) ([]*policyv1.PodDisruptionBudget, error) {
-	all, ok := f.byNamespace[pod.Namespace]
-	if !ok {
-		var list policyv1.PodDisruptionBudgetList
-		if err := f.cache.List(ctx, &list, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
-		all = list.Items
-		f.byNamespace[pod.Namespace] = all
-	}
-	var found []*policyv1.PodDisruptionBudget
-	for i := range all {
-		if selects(all[i].Spec.Selector, pod.Labels) {
-			found = append(found, &all[i])
-		}
-	}
-	return found, nil
-}
-
-// selects is false for a selector that does not parse, as on the API server.
-func selects(selector *metav1.LabelSelector, set labels.Set) bool {
-	// Parsing is slow, and plain labels rule out nearly every budget.
-	if selector == nil || !labels.ValidatedSetSelector(selector.MatchLabels).Matches(set) {
-		return false
-	}
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(set)
 }
 
 // drainSource answers the two reads of kubectl's pod filters from memory. Left to

@@ -18,6 +18,7 @@ type drainStep struct {
 	node *corev1.Node
 	// confirming makes the step read the API server in place of the cache.
 	confirming bool
+	notes      *drainNotes
 }
 
 func (s *drainStep) claim() claim { return claimOf(s.node, s.pool) }
@@ -38,6 +39,9 @@ func (s *drainStep) take(ctx context.Context) ([]string, error) {
 	if err := s.write(ctx, func(c *claim) { c.startDrain(s.now()) }); err != nil || s.node == nil {
 		return nil, err
 	}
+	s.notes = s.drains.open(drainID{s.node.UID, s.claim().drainStarted.Unix()})
+	s.notes.Lock()
+	defer s.notes.Unlock()
 	left, staying, err := s.movePods(ctx)
 	if err != nil {
 		return nil, err
@@ -70,10 +74,11 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 	if vetoes := vetoes(s.node, pods); len(vetoes) > 0 {
 		return vetoes, nil, nil
 	}
-	leaving, staying, err := s.sortPods(ctx, s.node, s.claim().drainStarted, pods)
+	leaving, staying, err := s.sortPods(ctx, pods)
 	if err != nil {
 		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
 	}
+	holdForBudgets(leaving, s.now())
 	left, err = s.evictAll(ctx, leaving)
 	if s.machineIsOff() {
 		// The evictions hasten the pods' replacements, but nothing runs here to wait for.

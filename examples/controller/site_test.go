@@ -108,17 +108,19 @@ func (s *site) startReplica(metricsAddress string) replica {
 	return replica{elected: mgr.Elected(), stop: stop}
 }
 
-// auditor counts a replica's writes, other than those that keep its lease.
+// auditor counts a replica's writes, other than those that keep its lease and the
+// evictions that a budget refuses.
 type auditor struct {
 	*site
 	next http.RoundTripper
 }
 
 func (a auditor) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method != http.MethodGet && !strings.Contains(req.URL.Path, "/leases") {
+	reply, err := a.next.RoundTrip(req)
+	refused := err == nil && reply.StatusCode == http.StatusTooManyRequests
+	if req.Method != http.MethodGet && !strings.Contains(req.URL.Path, "/leases") && !refused {
 		a.writes.Add(1)
 	}
-	reply, err := a.next.RoundTrip(req)
 	switch {
 	case err != nil:
 	case reply.StatusCode == http.StatusForbidden:
