@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -32,15 +33,18 @@ func (n *Nodes) evictAll(ctx context.Context, pods []*leavingPod) ([]string, err
 		return nil, err
 	}
 
-	var held, terminating []string
+	var held, terminating, queued []string
 	for _, pod := range pods {
-		if pod.held != "" {
+		switch {
+		case pod.queued:
+			queued = append(queued, pod.held)
+		case pod.held != "":
 			held = append(held, pod.held)
-		} else {
+		default:
 			terminating = append(terminating, fmt.Sprintf("pod %s is terminating", nameOf(pod)))
 		}
 	}
-	return append(held, terminating...), nil
+	return slices.Concat(held, terminating, queued), nil
 }
 
 // evict returns why the eviction was refused, or "" if the pod is on its way out.

@@ -26,6 +26,8 @@ type leavingPod struct {
 	notes   *podNotes
 	// held says why the pod is not evicted in this step.
 	held string
+	// queued says that it waits only for other pods of this Node.
+	queued bool
 	// askAnyway sends the eviction of a pod that its budgets hold.
 	askAnyway bool
 }

@@ -78,6 +78,9 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 	if err != nil {
 		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
 	}
+	if kubeletReady(s.node) {
+		holdCritical(leaving)
+	}
 	holdForBudgets(leaving, s.now())
 	left, err = s.evictAll(ctx, leaving)
 	if s.machineIsOff() {

@@ -38,7 +38,7 @@ func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
 		ObjectMeta: identity(pod.ObjectMeta),
-		Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName},
+		Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName, Priority: pod.Spec.Priority},
 		Status:     corev1.PodStatus{Phase: pod.Status.Phase},
 	}
 	trimmed.Labels, trimmed.OwnerReferences = pod.Labels, pod.OwnerReferences
