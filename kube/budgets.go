@@ -31,14 +31,18 @@ func holdForBudgets(pods []*leavingPod, now time.Time) {
 			if !podutils.IsPodReady(pod.Pod) {
 				continue
 			}
-			if spent[budget]++; spent[budget] <= budget.Status.DisruptionsAllowed {
+			if spent[budget]++; spent[budget] <= pod.room() {
 				continue
 			}
 		}
 		pod.held = pod.heldByBudgets()
-		pod.askAnyway = (overlap || budget.Status.DisruptionsAllowed <= 0) && now.Sub(pod.notes.asked) >= askEvery
+		refused := overlap || budget.Status.DisruptionsAllowed <= 0
+		pod.askAnyway = refused && !pod.returned && pod.forfeited == 0 && now.Sub(pod.notes.asked) >= askEvery
 	}
 }
+
+// room is how many disruptions the pod's first budget allows.
+func (p *leavingPod) room() int32 { return p.budgets[0].Status.DisruptionsAllowed - p.forfeited }
 
 // heldByBudgets leaves out the budget's counts, which change while nothing moves.
 func (p *leavingPod) heldByBudgets() string {

@@ -80,13 +80,19 @@ func claimOf(node *corev1.Node, pool cloud.PoolRef) claim {
 		undo:         strings.Split(node.Annotations[annotationUndo], ","),
 	}
 	if held.draining() {
-		held.emptied, _ = time.Parse(time.RFC3339, node.Annotations[annotationEmptied])
+		held.emptied = emptiedAt(node)
 		// Earlier versions set the label with the cordon, and recorded no second time.
 		if !held.empty() && slices.Contains(held.undo, undoLoadBalancers) {
 			held.emptied = held.drainStarted
 		}
 	}
 	return held
+}
+
+// emptiedAt is zero unless some pool's drain has found the Node empty.
+func emptiedAt(node *corev1.Node) time.Time {
+	emptied, _ := time.Parse(time.RFC3339, node.Annotations[annotationEmptied])
+	return emptied
 }
 
 // sharedSetting is a switch on a Node that others use too. A pool turns it off

@@ -52,7 +52,7 @@ func TestDrainChoosesPods(t *testing.T) {
 		"scheduled as the cordon came":       {pod("p", late), true},
 		"tolerates the cordon":               {pod("p", tolerant), true},
 		"came back despite the cordon":       {pod("p", tolerant, late), false},
-		"came back, but is under its budget": {pod("cart", tolerant, late), true},
+		"came back, and its budget has room": {pod("cart", tolerant, late), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, objects(node("a"), daemonSet("logs"), budget("cart", "cart", 1), test.pod), func(t *testing.T, r *rig) {
@@ -63,6 +63,34 @@ func TestDrainChoosesPods(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPodsThatCameBackGoDownWithinTheirBudget(t *testing.T) {
+	cameBackTo := func(node string) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			p.Spec.NodeName, p.CreationTimestamp.Time = node, epoch.Add(time.Minute)
+			p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}
+	}
+	const held = "pod shop/typha-1 is held by disruption budget shop/typha"
+	all := objects(node("a"), node("b"), pod("typha-1", cameBackTo("a")), pod("typha-2", cameBackTo("b")), budget("typha", "typha", 1))
+	scenario(t, all, func(t *testing.T, r *rig) {
+		drainB := func() {
+			progress, err := r.Drain(t.Context(), web, vmNamed("b"))
+			must(t, err)
+			equal(t, "the first drain is done", true, progress.Done)
+		}
+		drainB()
+		r.wantDrain(held)
+		drainB()
+		must(t, r.Forget(t.Context(), web, r.observe("b")[0]))
+		r.wantDrain(held)
+
+		r.remove(pod("typha-2"))
+		r.sync()
+		r.wantDrain("")
+		equal(t, "evicted", false, slices.Contains(r.requests, "evict typha-1"))
+	})
 }
 
 func TestDrainDoesNotTrustTheCache(t *testing.T) {

@@ -41,7 +41,8 @@ type drainID struct {
 // a repeated request. A step holds the lock.
 type drainNotes struct {
 	sync.Mutex
-	pods notebook[types.UID, podNotes]
+	pods      notebook[types.UID, podNotes]
+	workloads notebook[string, returnNotes]
 }
 
 type podNotes struct {

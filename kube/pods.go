@@ -4,9 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -23,7 +21,13 @@ import (
 type leavingPod struct {
 	*corev1.Pod
 	budgets []*policyv1.PodDisruptionBudget
-	notes   *podNotes
+	// forfeited is how much of its budget other drains have spent without an eviction.
+	forfeited int32
+	// returned says that it came to the Node in spite of the cordon.
+	returned bool
+	notes    *podNotes
+	workload *returnNotes
+
 	// held says why the pod is not evicted in this step.
 	held string
 	// queued says that it waits only for other pods of this Node.
@@ -57,6 +61,7 @@ func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []
 		leaves[nameOf(&pod)] = true
 	}
 
+	drainStarted := s.claim().drainStarted
 	budgets := budgetFinder{cache: s.cache, byNamespace: map[string][]policyv1.PodDisruptionBudget{}}
 	for i := range pods {
 		pod := &pods[i]
@@ -68,25 +73,16 @@ func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(selecting) == 0 && cameDespiteCordon(pod, s.claim().drainStarted) {
-			staying = append(staying, pod)
-		} else {
-			leaving = append(leaving, &leavingPod{Pod: pod, budgets: selecting, notes: s.notes.pods.open(pod.UID)})
+		next := &leavingPod{Pod: pod, budgets: selecting, notes: s.notes.pods.open(pod.UID), workload: s.notes.workloads.open(workloadOf(pod))}
+		next.returned = next.cameBack(drainStarted)
+		if len(selecting) == 1 && (next.returned || next.toleratesCordon()) {
+			if next.forfeited, err = s.countForfeited(ctx, selecting[0]); err != nil {
+				return nil, nil, err
+			}
 		}
+		leaving = append(leaving, next)
 	}
 	return leaving, staying, nil
-}
-
-// cameDespiteCordon reports whether a pod is one that would come back each time
-// it is evicted.
-func cameDespiteCordon(pod *corev1.Pod, drainStarted time.Time) bool {
-	return pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(drainStarted) &&
-		slices.ContainsFunc(pod.Spec.Tolerations, toleratesCordon)
-}
-
-func toleratesCordon(toleration corev1.Toleration) bool {
-	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	return toleration.ToleratesTaint(logr.Discard(), &cordon, false)
 }
 
 // drainSource answers the two reads of kubectl's pod filters from memory. Left to

@@ -78,16 +78,20 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 	if err != nil {
 		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
 	}
+	leaving, staying = leaveReturned(leaving, staying)
 	if kubeletReady(s.node) {
 		holdCritical(leaving)
 	}
 	holdForBudgets(leaving, s.now())
-	left, err = s.evictAll(ctx, leaving)
+	if left, err = s.evictAll(ctx, leaving); err != nil {
+		return nil, nil, err
+	}
+	noteEvictions(leaving)
 	if s.machineIsOff() {
 		// The evictions hasten the pods' replacements, but nothing runs here to wait for.
 		left = nil
 	}
-	return left, staying, err
+	return left, staying, nil
 }
 
 // letGo returns what still holds on to an empty Node.

@@ -1,0 +1,123 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// A pod that tolerates the cordon, or names its Node, may come back each time it is
+// evicted. Only the end of the Node moves it, so the drain leaves it there.
+
+// maxReturns is how often a workload's pods are evicted anew, in the hope that they
+// land elsewhere, when more have come back than their budget can spare.
+const maxReturns = 3
+
+// returnNotes follow one workload through one drain.
+type returnNotes struct {
+	// original are its pods on the Node when the first was evicted.
+	original sets.Set[types.UID]
+	// returns counts the evictions of later ones.
+	returns int
+}
+
+// noteEvictions records the evictions that a step was granted.
+func noteEvictions(pods []*leavingPod) {
+	for _, pod := range pods {
+		switch notes := pod.workload; {
+		case !pod.due():
+		case notes.original == nil:
+			notes.original = sets.New[types.UID]()
+			for _, other := range pods {
+				if other.workload == notes {
+					notes.original.Insert(other.UID)
+				}
+			}
+		case !notes.original.Has(pod.UID):
+			notes.returns++
+		}
+	}
+}
+
+// cameBack reports whether a pod arrived in spite of the cordon. One that does not
+// tolerate it may just have raced it, so it takes a second of the kind to tell.
+func (p *leavingPod) cameBack(drainStarted time.Time) bool {
+	if p.DeletionTimestamp != nil || p.CreationTimestamp.Time.Before(drainStarted) {
+		return false
+	}
+	return p.toleratesCordon() && p.CreationTimestamp.After(drainStarted) ||
+		p.workload.returns > 0 && !p.workload.original.Has(p.UID)
+}
+
+func (p *leavingPod) toleratesCordon() bool {
+	return slices.ContainsFunc(p.Spec.Tolerations, toleratesCordon)
+}
+
+func toleratesCordon(toleration corev1.Toleration) bool {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return toleration.ToleratesTaint(logr.Discard(), &cordon, false)
+}
+
+// leaveReturned moves to the pods that stay those which came back and can be spared.
+func leaveReturned(pods []*leavingPod, staying []*corev1.Pod) ([]*leavingPod, []*corev1.Pod) {
+	spent := map[*policyv1.PodDisruptionBudget]int32{}
+	spared := func(pod *leavingPod) bool {
+		if len(pod.budgets) == 0 || !serves(pod.Pod) {
+			return true
+		}
+		spent[pod.budgets[0]]++
+		room := pod.room()
+		return len(pod.budgets) == 1 && room > 0 && (spent[pod.budgets[0]] <= room || pod.workload.returns >= maxReturns)
+	}
+	var leaving []*leavingPod
+	for _, pod := range pods {
+		if pod.returned && pod.due() && spared(pod) {
+			staying = append(staying, pod.Pod)
+		} else {
+			leaving = append(leaving, pod)
+		}
+	}
+	return leaving, staying
+}
+
+// countForfeited counts the pods that a budget takes for healthy, though other drains
+// have left them to go down with their Nodes.
+func (s *drainStep) countForfeited(ctx context.Context, budget *policyv1.PodDisruptionBudget) (count int32, err error) {
+	var pods corev1.PodList
+	if err := s.cache.List(ctx, &pods, client.InNamespace(budget.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return 0, err
+	}
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; serves(pod) && selects(budget.Spec.Selector, pod.Labels) {
+			lost, err := s.forfeited(ctx, pod)
+			if err != nil {
+				return 0, err
+			}
+			if lost {
+				count++
+			}
+		}
+	}
+	return count, nil
+}
+
+// forfeited reports whether a pod's Node is gone, or was found empty before this one.
+// Of two drains that count on each other's pod, only the earlier can thus end.
+func (s *drainStep) forfeited(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	if pod.Spec.NodeName == "" || pod.Spec.NodeName == s.node.Name {
+		return false, nil
+	}
+	other, err := s.known(ctx, pod.Spec.NodeName)
+	if err != nil || other.node == nil || other.gone {
+		return true, err
+	}
+	theirs, ours := emptiedAt(other.node), emptiedAt(s.node)
+	return !theirs.IsZero() && (ours.IsZero() || theirs.Before(ours) || theirs.Equal(ours) && other.node.Name < s.node.Name), nil
+}
