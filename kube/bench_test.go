@@ -22,7 +22,7 @@ const (
 
 // crowded is a cluster whose every pod is held by one of a namespace's many budgets.
 func crowded(b *testing.B, nodes int) (*rig, []cloud.VM) {
-	r := newRig(b)
+	r := newRig(b, atOnce)
 	r.start()
 	r.create(node("a"))
 	r.sync()

@@ -16,11 +16,11 @@ func (p *leavingPod) critical() bool {
 // holdCritical keeps critical pods until the others are gone, which may need them to
 // shut down.
 func holdCritical(pods []*leavingPod) {
-	if !slices.ContainsFunc(pods, func(pod *leavingPod) bool { return !pod.critical() }) {
+	if !slices.ContainsFunc(pods, func(pod *leavingPod) bool { return !pod.critical() && !pod.returned }) {
 		return
 	}
 	for _, pod := range pods {
-		if pod.critical() && pod.due() {
+		if pod.critical() && pod.due() && !pod.returned {
 			pod.held, pod.queued = fmt.Sprintf("pod %s is critical and goes last", nameOf(pod)), true
 		}
 	}

@@ -15,8 +15,9 @@ import (
 
 // The cache's indexes. Their names keep clear of those that a host registers.
 const (
-	nodeIndex = "azpool/node"
-	podIndex  = "azpool/pod-node"
+	nodeIndex     = "azpool/node"
+	podIndex      = "azpool/pod-node"
+	workloadIndex = "azpool/pod-workload"
 )
 
 // A key of the Node index is a resource ID in lower case, or has one of these prefixes.

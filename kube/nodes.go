@@ -31,11 +31,12 @@ type Nodes struct {
 	nodeInformer   cache.Informer
 	drainInformers []cache.Informer
 
-	overlay overlay
-	members members
-	probe   sharedRead
-	census  sharedRead
-	drains  notebook[drainID, drainNotes]
+	overlay    overlay
+	members    members
+	probe      sharedRead
+	census     sharedRead
+	drains     notebook[drainID, drainNotes]
+	departures departures
 }
 
 var (
@@ -91,10 +92,15 @@ func (n *Nodes) watch(ctx context.Context) error {
 	}); err != nil {
 		return fmt.Errorf("index Nodes: %w", err)
 	}
-	if err := n.cache.IndexField(ctx, &corev1.Pod{}, podIndex, func(o client.Object) []string {
-		return []string{o.(*corev1.Pod).Spec.NodeName}
-	}); err != nil {
-		return fmt.Errorf("index Pods: %w", err)
+	for index, key := range map[string]func(*corev1.Pod) string{
+		podIndex:      func(pod *corev1.Pod) string { return pod.Spec.NodeName },
+		workloadIndex: workloadOf,
+	} {
+		if err := n.cache.IndexField(ctx, &corev1.Pod{}, index, func(o client.Object) []string {
+			return []string{key(o.(*corev1.Pod))}
+		}); err != nil {
+			return fmt.Errorf("index Pods: %w", err)
+		}
 	}
 	return nil
 }

@@ -48,4 +48,6 @@ type drainNotes struct {
 type podNotes struct {
 	// asked is when the pod's eviction was last requested.
 	asked time.Time
+	// spared is when it was first held as the last Ready pod of its workload.
+	spared time.Time
 }

@@ -141,7 +141,7 @@ func TestLaterChangesOvertakeAWrite(t *testing.T) {
 
 func TestAnUnsyncedOrStoppedCacheIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newRig(t, atOnce)
 		check := func(want string) {
 			_, err := r.Observe(t.Context(), web, nil)
 			wantError(t, err, want)
@@ -193,6 +193,7 @@ func TestNewRefusesBadArguments(t *testing.T) {
 	for field, opts := range map[string]kube.Options{
 		"Options.Timeout":           {Timeout: -1},
 		"Options.LoadBalancerDelay": {LoadBalancerDelay: new(-time.Second)},
+		"Options.SiblingWait":       {SiblingWait: new(-time.Second)},
 		"Options.StartupTaints[0]":  {StartupTaints: []string{"/"}},
 		"Options.StartupTaints[1]":  {StartupTaints: []string{"warming", "warming:NoSchedule"}},
 	} {

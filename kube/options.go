@@ -15,6 +15,7 @@ import (
 const (
 	defaultTimeout           = 30 * time.Second
 	defaultLoadBalancerDelay = 30 * time.Second
+	defaultSiblingWait       = 5 * time.Minute
 )
 
 // Options adjust [Nodes]. The zero value is ready to use.
@@ -30,6 +31,10 @@ type Options struct {
 	// LoadBalancerDelay is how long a drain waits after it has taken the empty Node
 	// out of load balancers. Nil means 30s.
 	LoadBalancerDelay *time.Duration
+	// SiblingWait is how long the last Ready pod of a workload without a disruption
+	// budget waits for a sibling that is on its way. Nil means 5m. Keep it below the
+	// pools' drain timeout.
+	SiblingWait *time.Duration
 }
 
 // config is [Options], checked and with its defaults.
@@ -38,6 +43,7 @@ type config struct {
 	timeout           time.Duration
 	startupTaints     startupTaints
 	loadBalancerDelay time.Duration
+	siblingWait       time.Duration
 }
 
 func (o *Options) check() (config, error) {
@@ -46,11 +52,14 @@ func (o *Options) check() (config, error) {
 		timeout:           cmp.Or(o.Timeout, defaultTimeout),
 		startupTaints:     slices.Concat(knownStartupTaints, o.StartupTaints),
 		loadBalancerDelay: *cmp.Or(o.LoadBalancerDelay, new(defaultLoadBalancerDelay)),
+		siblingWait:       *cmp.Or(o.SiblingWait, new(defaultSiblingWait)),
 	}
 	if o.Clock != nil {
 		c.now = o.Clock.Now
 	}
-	for field, value := range map[string]time.Duration{"Timeout": c.timeout, "LoadBalancerDelay": c.loadBalancerDelay} {
+	for field, value := range map[string]time.Duration{
+		"Timeout": c.timeout, "LoadBalancerDelay": c.loadBalancerDelay, "SiblingWait": c.siblingWait,
+	} {
 		if value < 0 {
 			return c, fmt.Errorf("Options.%s is %s, which is negative", field, value)
 		}

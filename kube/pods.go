@@ -34,6 +34,8 @@ type leavingPod struct {
 	queued bool
 	// askAnyway sends the eviction of a pod that its budgets hold.
 	askAnyway bool
+	// departing says that its eviction is among the departures.
+	departing bool
 }
 
 // due reports whether the pod is to be evicted, as far as this step has decided.
@@ -75,7 +77,7 @@ func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []
 		}
 		next := &leavingPod{Pod: pod, budgets: selecting, notes: s.notes.pods.open(pod.UID), workload: s.notes.workloads.open(workloadOf(pod))}
 		next.returned = next.cameBack(drainStarted)
-		if len(selecting) == 1 && (next.returned || next.toleratesCordon()) {
+		if len(selecting) == 1 && next.mayReturn() {
 			if next.forfeited, err = s.countForfeited(ctx, selecting[0]); err != nil {
 				return nil, nil, err
 			}
@@ -154,11 +156,13 @@ func (n *Nodes) livePods(ctx context.Context, node string) ([]corev1.Pod, error)
 // unfinished drops the pods whose containers have ended for good, and sorts the
 // rest so that a drain's message does not change between steps.
 func unfinished(pods []corev1.Pod) []corev1.Pod {
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
+	pods = slices.DeleteFunc(pods, finished)
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return strings.Compare(nameOf(&a), nameOf(&b)) })
 	return pods
+}
+
+func finished(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func nameOf(object client.Object) string { return object.GetNamespace() + "/" + object.GetName() }

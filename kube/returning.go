@@ -56,6 +56,8 @@ func (p *leavingPod) cameBack(drainStarted time.Time) bool {
 		p.workload.returns > 0 && !p.workload.original.Has(p.UID)
 }
 
+func (p *leavingPod) mayReturn() bool { return p.returned || p.toleratesCordon() }
+
 func (p *leavingPod) toleratesCordon() bool {
 	return slices.ContainsFunc(p.Spec.Tolerations, toleratesCordon)
 }

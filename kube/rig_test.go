@@ -88,8 +88,13 @@ func (r *rig) GetAPIReader() client.Reader { return r.counted }
 // scenario runs a test in virtual time, on a synced cache that holds the objects.
 func scenario(t *testing.T, objects []client.Object, test func(t *testing.T, r *rig)) {
 	t.Helper()
+	scenarioWith(t, atOnce, objects, test)
+}
+
+func scenarioWith(t *testing.T, opts kube.Options, objects []client.Object, test func(t *testing.T, r *rig)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newRig(t, opts)
 		r.start()
 		r.create(objects...)
 		r.sync()
@@ -97,7 +102,7 @@ func scenario(t *testing.T, objects []client.Object, test func(t *testing.T, r *
 	})
 }
 
-func newRig(t testing.TB) *rig {
+func newRig(t testing.TB, opts kube.Options) *rig {
 	r := &rig{t: t, informers: map[string]toolscache.SharedIndexInformer{}, nodeWatch: watch.NewFake()}
 	api := fake.NewClientBuilder().
 		WithObjectTracker(clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())).
@@ -113,7 +118,7 @@ func newRig(t testing.TB) *rig {
 		NewInformer: r.newInformer,
 	})
 	must(t, err)
-	r.Nodes, err = kube.New(t.Context(), r, &atOnce)
+	r.Nodes, err = kube.New(t.Context(), r, &opts)
 	must(t, err)
 	return r
 }

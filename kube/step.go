@@ -78,12 +78,17 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 	if err != nil {
 		return nil, nil, fmt.Errorf("choose the pods to evict from Node %s: %w", s.node.Name, err)
 	}
-	leaving, staying = leaveReturned(leaving, staying)
 	if kubeletReady(s.node) {
 		holdCritical(leaving)
 	}
+	if err := s.holdLastReady(ctx, leaving); err != nil {
+		return nil, nil, err
+	}
+	leaving, staying = leaveReturned(leaving, staying)
 	holdForBudgets(leaving, s.now())
-	if left, err = s.evictAll(ctx, leaving); err != nil {
+	left, err = s.evictAll(ctx, leaving)
+	s.departures.cancel(leaving)
+	if err != nil {
 		return nil, nil, err
 	}
 	noteEvictions(leaving)

@@ -21,7 +21,7 @@ import (
 const startTimeout = 3 * time.Minute
 
 // ControlPlane is envtest's etcd and API server, with the scheduler and the
-// controllers that give Deployments and disruption budgets their meaning.
+// controllers that give workloads and disruption budgets their meaning.
 type ControlPlane struct {
 	// Config is an administrator's.
 	Config *rest.Config
@@ -67,7 +67,7 @@ func (p *ControlPlane) start(assets string) (err error) {
 		return err
 	}
 	for _, command := range [][]string{
-		{"kube-controller-manager", "--controllers=disruption,replicaset,deployment,daemonset"},
+		{"kube-controller-manager", "--controllers=disruption,replicaset,deployment,daemonset,statefulset"},
 		{"kube-scheduler"},
 	} {
 		program := exec.Command(filepath.Join(assets, command[0]), append(command[1:],
