@@ -34,7 +34,7 @@ type leavingPod struct {
 	queued bool
 	// askAnyway sends the eviction of a pod that its budgets hold.
 	askAnyway bool
-	// departing says that its eviction is among the departures.
+	// departing says that this step added it to the departures.
 	departing bool
 }
 

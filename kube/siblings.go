@@ -136,7 +136,8 @@ func (s *drainStep) holdOrDepart(ctx context.Context, pod *leavingPod) error {
 			return nil
 		}
 	}
-	if !pod.returned {
+	// A cache that lags shows a pod that has departed, and its eviction may then fail.
+	if _, repeated := departed[pod.UID]; !repeated && !pod.returned {
 		departed[pod.UID], pod.departing = departure{now, found.size + 1}, true
 	}
 	return nil

@@ -78,6 +78,18 @@ func TestADrainKnowsOfAnothersEvictionBeforeTheCacheDoes(t *testing.T) {
 	})
 }
 
+func TestARepeatedEvictionThatFailsStillCounts(t *testing.T) {
+	scenario(t, objects(node("a"), node("b"), replica("web-1", "a"), replica("web-2", "b")), func(t *testing.T, r *rig) {
+		_, err := r.Drain(t.Context(), web, vmNamed("b"))
+		must(t, err)
+		r.create(replica("web-2", "c", unreadyFor(0)))
+		progress, err := r.Drain(t.Context(), web, vmNamed("b"))
+		must(t, err)
+		equal(t, "the repeated step", "pod shop/web-2 changed while it was being evicted", progress.Waiting)
+		r.wantDrain(lastReady)
+	})
+}
+
 func TestARefusedEvictionHoldsNoSibling(t *testing.T) {
 	scenario(t, objects(node("a"), node("b"), replica("web-1", "a"), replica("web-2", "b")), func(t *testing.T, r *rig) {
 		r.failOn("evict web-2", apierrors.NewBadRequest("the webhook objects"))
