@@ -39,9 +39,9 @@ func (n *Nodes) evictAll(ctx context.Context, pods []*leavingPod) ([]string, err
 		case pod.queued:
 			queued = append(queued, pod.held)
 		case pod.held != "":
-			held = append(held, pod.held)
+			held = append(held, pod.held+pod.remark())
 		default:
-			terminating = append(terminating, fmt.Sprintf("pod %s is terminating", nameOf(pod)))
+			terminating = append(terminating, fmt.Sprintf("pod %s is terminating%s", nameOf(pod), pod.remark()))
 		}
 	}
 	return slices.Concat(held, terminating, queued), nil
@@ -52,12 +52,17 @@ func (n *Nodes) evictAll(ctx context.Context, pods []*leavingPod) ([]string, err
 // kubectl's EvictPod does not serve here: it sleeps through up to ten Retry-After
 // answers, and it would evict a newer pod of the same name.
 func (n *Nodes) evict(ctx context.Context, pod *leavingPod) (refusal string, err error) {
+	unchanged := metav1.NewUIDPreconditions(string(pod.UID))
+	if _, owner := detachmentOf(pod.Pod); owner != nil {
+		// Its ReplicaSet may have got it back, and removed the replacement that the cache shows.
+		unchanged.ResourceVersion = &pod.ResourceVersion
+	}
 	err = n.clientset.PolicyV1().RESTClient().Post().AbsPath("/api/v1").
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).
 		Body(&policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: unchanged},
 		}).
 		Do(ctx).Error()
 	switch {
@@ -70,7 +75,7 @@ func (n *Nodes) evict(ctx context.Context, pod *leavingPod) (refusal string, err
 		return fmt.Sprintf("pod %s changed while it was being evicted", nameOf(pod)), nil
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) && len(pod.budgets) == 1:
 		return pod.heldByBudgets(), nil
-	case apierrors.IsTooManyRequests(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
+	case apierrors.IsTooManyRequests(err), refused(err):
 		// An admission check, or a budget that the cache has yet to see.
 		why := err.Error()
 		if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {

@@ -50,4 +50,10 @@ type podNotes struct {
 	asked time.Time
 	// spared is when it was first held as the last Ready pod of its workload.
 	spared time.Time
+	// obstacle says why no replacement is started first, as of obstacleSeen.
+	obstacle     string
+	obstacleSeen time.Time
+	// replicas is what its ReplicaSet asked for at replicasRead.
+	replicas     int32
+	replicasRead time.Time
 }

@@ -177,8 +177,8 @@ func (e wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err := e.api.Get(req.Context(), client.ObjectKeyFromObject(&eviction), &pod); err != nil {
 			return err
 		}
-		if given := eviction.DeleteOptions.Preconditions; given != nil && *given.UID != pod.UID {
-			return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("the UID differs"))
+		if given := eviction.DeleteOptions.Preconditions; *given.UID != pod.UID || *cmp.Or(given.ResourceVersion, &pod.ResourceVersion) != pod.ResourceVersion {
+			return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("a precondition failed"))
 		}
 		if err := e.checkBudgets(&pod); err != nil {
 			return err

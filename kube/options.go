@@ -35,6 +35,9 @@ type Options struct {
 	// budget waits for a sibling that is on its way. Nil means 5m. Keep it below the
 	// pools' drain timeout.
 	SiblingWait *time.Duration
+	// StartBeforeEvict treats every pod as if it had the annotation [StartBeforeEvict],
+	// unless it has the value "false" there.
+	StartBeforeEvict bool
 }
 
 // config is [Options], checked and with its defaults.
@@ -44,6 +47,7 @@ type config struct {
 	startupTaints     startupTaints
 	loadBalancerDelay time.Duration
 	siblingWait       time.Duration
+	startBeforeEvict  bool
 }
 
 func (o *Options) check() (config, error) {
@@ -53,6 +57,7 @@ func (o *Options) check() (config, error) {
 		startupTaints:     slices.Concat(knownStartupTaints, o.StartupTaints),
 		loadBalancerDelay: *cmp.Or(o.LoadBalancerDelay, new(defaultLoadBalancerDelay)),
 		siblingWait:       *cmp.Or(o.SiblingWait, new(defaultSiblingWait)),
+		startBeforeEvict:  o.StartBeforeEvict,
 	}
 	if o.Clock != nil {
 		c.now = o.Clock.Now

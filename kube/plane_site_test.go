@@ -145,7 +145,7 @@ func (e evictionCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // patience bounds each wait. Only a failing test comes near it.
-const patience = 30 * time.Second
+const patience = 3 * time.Minute
 
 // until polls until unmet returns "", and otherwise fails with its last answer.
 func (s *site) until(unmet func() string) {

@@ -116,6 +116,8 @@ func (s *drainStep) holdOrDepart(ctx context.Context, pod *leavingPod) error {
 	if err != nil {
 		return err
 	}
+	// The pod may have turned Ready since this step began, and another drain counted on it.
+	ready := serves(pod.Pod) || slices.ContainsFunc(others, func(other corev1.Pod) bool { return other.UID == pod.UID && serves(&other) })
 	others = slices.DeleteFunc(others, func(other corev1.Pod) bool { return other.UID == pod.UID })
 	forfeited := map[types.UID]bool{}
 	for i := 0; i < len(others) && pod.mayReturn(); i++ {
@@ -127,7 +129,7 @@ func (s *drainStep) holdOrDepart(ctx context.Context, pod *leavingPod) error {
 	// Pods are dated in real time, whatever the pool's clock is.
 	found := assessSiblings(others, departed, forfeited, time.Now().Add(-s.siblingWait))
 
-	if serves(pod.Pod) && !found.ready && found.coming && kubeletReady(s.node) {
+	if ready && !found.ready && found.coming && kubeletReady(s.node) {
 		if pod.notes.spared.IsZero() {
 			pod.notes.spared = now
 		}

@@ -80,6 +80,9 @@ func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*cor
 	}
 	if kubeletReady(s.node) {
 		holdCritical(leaving)
+		if err := s.startReplacements(ctx, leaving); err != nil {
+			return nil, nil, err
+		}
 	}
 	if err := s.holdLastReady(ctx, leaving); err != nil {
 		return nil, nil, err

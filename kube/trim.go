@@ -42,13 +42,16 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		Status:     corev1.PodStatus{Phase: pod.Status.Phase},
 	}
 	trimmed.Labels, trimmed.OwnerReferences = pod.Labels, pod.OwnerReferences
-	for _, key := range []string{DoNotDrain, corev1.MirrorPodAnnotationKey} {
+	for _, key := range []string{DoNotDrain, StartBeforeEvict, annotationDetached, corev1.MirrorPodAnnotationKey} {
 		if value, ok := pod.Annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
 		}
 	}
 	if i := slices.IndexFunc(pod.Spec.Tolerations, toleratesCordon); i >= 0 {
 		trimmed.Spec.Tolerations = []corev1.Toleration{pod.Spec.Tolerations[i]}
+	}
+	if port, ok := hostPortOf(pod); ok {
+		trimmed.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{port}}}
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil || volume.AzureDisk != nil {

@@ -39,6 +39,12 @@ func (n *Nodes) Release(ctx context.Context, pool cloud.PoolRef, node cloud.Node
 	if err != nil || current == nil || !current.CreationTimestamp.Time.Equal(node.Created) {
 		return err
 	}
+	// Pods first: after a crash in between, the marks lead the pool back here.
+	if claimOf(current, pool).draining() {
+		if err := n.reattach(ctx, current.Name); err != nil {
+			return err
+		}
+	}
 	_, err = n.changeClaim(ctx, pool, current, (*claim).release)
 	return err
 }
@@ -92,7 +98,7 @@ func (n *Nodes) changeClaim(ctx context.Context, pool cloud.PoolRef, node *corev
 		if err != nil {
 			return nil, err
 		}
-		err = n.writer.Patch(ctx, want, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}), fieldOwner)
+		err = n.patchUnlessChanged(ctx, node, want)
 		if err == nil {
 			n.overlay.put(newerNode{node: want, cached: known.holds(want)})
 			return want, nil
@@ -106,4 +112,14 @@ func (n *Nodes) changeClaim(ctx context.Context, pool cloud.PoolRef, node *corev
 		}
 		node = current
 	}
+}
+
+// patchUnlessChanged fails with a conflict if the object has changed since it was read.
+func (n *Nodes) patchUnlessChanged(ctx context.Context, read, want client.Object) error {
+	return n.writer.Patch(ctx, want, client.MergeFromWithOptions(read, client.MergeFromWithOptimisticLock{}), fieldOwner)
+}
+
+// refused reports whether a role or an admission check stands against a request.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }

@@ -64,6 +64,18 @@ func TestAnImpossibleBudgetStallsUntilItIsRelaxed(t *testing.T) {
 	equal(t, "fewest pods serving", 1, w.fewestServing())
 }
 
+func TestASingleReplicaServesThroughoutARollout(t *testing.T) {
+	s := newSite(t, "single")
+	s.startBeforeEvict = true
+	s.bringUp(pool.KindMachines, 1)
+	w := s.deploy(1, 1)
+
+	s.changeImage()
+	s.settle()
+	equal(t, "fewest pods serving", 1, w.fewestServing())
+	equal(t, "evictions", 1, s.evictions.Load())
+}
+
 func TestASecondReplicaFinishesARollout(t *testing.T) {
 	const nodes, surge = 6, 2
 	s := newSite(t, "failover")

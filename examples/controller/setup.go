@@ -35,6 +35,10 @@ import (
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list;watch
 // +kubebuilder:rbac:groups=storage.k8s.io,resources=volumeattachments,verbs=list
 
+// What start before evict needs besides. Drop these unless you use it.
+// +kubebuilder:rbac:groups="",resources=pods,verbs=patch
+// +kubebuilder:rbac:groups=apps,resources=deployments;replicasets,verbs=get
+
 // What the controller needs.
 // +kubebuilder:rbac:groups=azpool.example.com,resources=nodepools,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=azpool.example.com,resources=nodepools/status,verbs=patch
@@ -49,6 +53,7 @@ type settings struct {
 	namespace                     string
 	shard                         string
 	workers                       int
+	startBeforeEvict              bool
 	metricsAddress, healthAddress string
 }
 
@@ -101,7 +106,7 @@ func newReconciler(ctx context.Context, mgr ctrl.Manager, s settings, backend cl
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := kube.New(ctx, mgr, &kube.Options{Clock: opts.Clock})
+	nodes, err := kube.New(ctx, mgr, &kube.Options{Clock: opts.Clock, StartBeforeEvict: s.startBeforeEvict})
 	if err != nil {
 		return nil, err
 	}

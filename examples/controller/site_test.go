@@ -48,6 +48,8 @@ type site struct {
 	sim  *fake.Cloud
 	arm  *armsim.Server
 
+	startBeforeEvict bool
+
 	joined, deleting map[string]bool
 	// peak is the most VMs that have existed at once.
 	peak int
@@ -76,6 +78,7 @@ func (s *site) startReplica(metricsAddress string) replica {
 	config.Impersonate.UserName = "system:serviceaccount:" + namespace + ":azpool-controller"
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return auditor{s, next} })
 	settings := settings{namespace: namespace, shard: siteLabel + "=" + s.name, workers: 2, metricsAddress: metricsAddress, healthAddress: "0"}
+	settings.startBeforeEvict = s.startBeforeEvict
 	options, err := managerOptions(settings)
 	must(t, err)
 	options.Controller.SkipNameValidation = new(true)

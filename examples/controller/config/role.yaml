@@ -27,6 +27,7 @@ rules:
   - pods
   verbs:
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -42,12 +43,12 @@ rules:
   - list
   - watch
 - apiGroups:
-  - events.k8s.io
+  - apps
   resources:
-  - events
+  - deployments
+  - replicasets
   verbs:
-  - create
-  - patch
+  - get
 - apiGroups:
   - azpool.example.com
   resources:
@@ -62,6 +63,13 @@ rules:
   resources:
   - nodepools/status
   verbs:
+  - patch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
   - patch
 - apiGroups:
   - policy
