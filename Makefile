@@ -3,7 +3,7 @@ SEEDS ?= 100000
 FUZZTIME ?= 2m
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: test lint soak fuzz bench generate install-check
+.PHONY: test lint soak fuzz bench bench-drain generate install-check
 
 # Every test of every module. AZPOOL_RECORDINGS names a folder of recorded ARM traffic.
 test:
@@ -22,6 +22,10 @@ fuzz:
 
 bench:
 	go run ./internal/bench
+
+# Replaces Nodes on a real control plane, with azpool's drain and with kubectl's.
+bench-drain:
+	KUBEBUILDER_ASSETS=$$(hack/controlplane.sh) go test -C kube -tags controlplane -run '^$$' -bench Replacement -benchtime 1x -count 3 -timeout 0 .
 
 generate:
 	hack/generate.sh
