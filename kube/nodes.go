@@ -54,7 +54,7 @@ func New(ctx context.Context, c cluster.Cluster, opts *Options) (*Nodes, error) 
 	}
 	checked, err := cmp.Or(opts, &Options{}).check()
 	if err != nil {
-		return nil, fmt.Errorf("kube: %w", err)
+		return nil, err
 	}
 	config := rest.CopyConfig(c.GetConfig())
 	// client-go's default of five requests a second would make a drain step wait.

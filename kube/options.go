@@ -66,12 +66,12 @@ func (o *Options) check() (config, error) {
 		"Timeout": c.timeout, "LoadBalancerDelay": c.loadBalancerDelay, "SiblingWait": c.siblingWait,
 	} {
 		if value < 0 {
-			return c, fmt.Errorf("Options.%s is %s, which is negative", field, value)
+			return c, fmt.Errorf("kube: Options.%s is %s, which is negative", field, value)
 		}
 	}
 	for i, key := range o.StartupTaints {
 		if faults := checkTaintKey(key); len(faults) > 0 {
-			return c, fmt.Errorf("Options.StartupTaints[%d] is %q, which is no taint key or prefix: %s", i, key, faults[0])
+			return c, fmt.Errorf("kube: Options.StartupTaints[%d] is %q, which is no taint key or prefix: %s", i, key, faults[0])
 		}
 	}
 	return c, nil

@@ -12,8 +12,8 @@ import (
 	"github.com/azpool/azpool/kube"
 )
 
-func (s *site) inLoadBalancers(name string) bool {
-	return !metav1.HasLabel(s.node(name).ObjectMeta, corev1.LabelNodeExcludeBalancers)
+func (s *site) inLoadBalancers() bool {
+	return !metav1.HasLabel(s.node("a").ObjectMeta, corev1.LabelNodeExcludeBalancers)
 }
 
 func TestANodeLeavesLoadBalancersOnlyAfterItsPods(t *testing.T) {
@@ -22,23 +22,23 @@ func TestANodeLeavesLoadBalancersOnlyAfterItsPods(t *testing.T) {
 	s.deploy("ingress", 1)
 	budget := s.protect("ingress", 1)
 
-	s.drainsTo("a", "is held by disruption budget")
-	equal(t, "in load balancers under a budget", true, s.inLoadBalancers("a"))
+	s.drainsTo("is held by disruption budget")
+	equal(t, "in load balancers under a budget", true, s.inLoadBalancers())
 
 	s.patch(s.node("a"), `{"metadata":{"annotations":{"azpool/do-not-drain":"true"}}}`)
-	s.drainsTo("a", "has the annotation")
-	equal(t, "in load balancers under a veto", true, s.inLoadBalancers("a"))
+	s.drainsTo("has the annotation")
+	equal(t, "in load balancers under a veto", true, s.inLoadBalancers())
 
 	s.patch(s.node("a"), `{"metadata":{"annotations":{"azpool/do-not-drain":null}}}`)
 	s.patch(budget, `{"spec":{"minAvailable":0}}`)
-	s.drainsTo("a", "is terminating")
-	equal(t, "in load balancers while the pod ends", true, s.inLoadBalancers("a"))
+	s.drainsTo("is terminating")
+	equal(t, "in load balancers while the pod ends", true, s.inLoadBalancers())
 
 	s.runKubelets()
-	s.drainsTo("a", "load balancers")
-	equal(t, "in load balancers when empty", false, s.inLoadBalancers("a"))
+	s.drainsTo("load balancers")
+	equal(t, "in load balancers when empty", false, s.inLoadBalancers())
 	s.release("a")
-	equal(t, "in load balancers when released", true, s.inLoadBalancers("a"))
+	equal(t, "in load balancers when released", true, s.inLoadBalancers())
 }
 
 func TestLoadBalancersGetTimeToLetGoOfAnEmptyNode(t *testing.T) {
@@ -47,12 +47,12 @@ func TestLoadBalancersGetTimeToLetGoOfAnEmptyNode(t *testing.T) {
 	s.deployDaemonSet("ingress", 1)
 	s.restart(kube.Options{})
 
-	s.drainsTo("a", "load balancers")
-	equal(t, "in load balancers", false, s.inLoadBalancers("a"))
+	s.drainsTo("load balancers")
+	equal(t, "in load balancers", false, s.inLoadBalancers())
 
 	s.clock.advance(29 * time.Second)
 	s.restart(kube.Options{})
-	s.drainsTo("a", "load balancers")
+	s.drainsTo("load balancers")
 	s.clock.advance(time.Second)
-	s.drainsTo("a", "done")
+	s.drainsTo("done")
 }

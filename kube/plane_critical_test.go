@@ -17,9 +17,9 @@ func TestCriticalPodsAreEvictedLast(t *testing.T) {
 	s.restart(atOnce)
 
 	for range 3 {
-		s.drainsTo("a", "is terminating")
+		s.drainsTo("is terminating")
 		equal(t, "critical pods that serve while another pod ends", 1, len(s.serving("dns")))
 	}
 	s.runKubelets()
-	s.drainsTo("a", dns+" is terminating")
+	s.drainsTo(dns + " is terminating")
 }

@@ -17,7 +17,7 @@ func TestADrainDoesNotWaitOnAMachineThatIsOff(t *testing.T) {
 	s.deploy("slow", 1, func(p *corev1.PodTemplateSpec) { p.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
 	s.deploy("db", 1)
 	s.protect("db", 1)
-	s.drainsTo("a", "is terminating")
+	s.drainsTo("is terminating")
 	powered := func(power cloud.PowerState) string {
 		vm := s.vm("a")
 		vm.Power = power
@@ -25,7 +25,7 @@ func TestADrainDoesNotWaitOnAMachineThatIsOff(t *testing.T) {
 	}
 	equal(t, "a Ready Node outranks the power state", true, strings.Contains(powered(cloud.PowerDeallocated), "is terminating"))
 
-	s.edit("a", unreachable)
+	s.edit(unreachable)
 	s.observed("a")
 	for _, power := range []cloud.PowerState{"", cloud.PowerRunning, cloud.PowerStopping} {
 		equal(t, "waits while the power state is "+string(power), true, strings.Contains(powered(power), "is terminating"))

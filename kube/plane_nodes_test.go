@@ -29,7 +29,7 @@ func TestANodesLifeOnARealAPIServer(t *testing.T) {
 	pristine := unmarked()
 
 	// A blocked drain is undone without a trace.
-	s.drainsTo("a", "is held by disruption budget "+s.name+"/db")
+	s.drainsTo("is held by disruption budget " + s.name + "/db")
 	must(t, s.Mark(t.Context(), s.pool(), s.observed("a"), bothMarks))
 	equal(t, "marks", bothMarks, s.observed("a").Marks)
 	equal(t, "cordoned", true, s.node("a").Spec.Unschedulable)
@@ -39,9 +39,9 @@ func TestANodesLifeOnARealAPIServer(t *testing.T) {
 
 	// With no kubelet to end it, the evicted pod holds the drain until the Node is unready.
 	s.patch(quorum, `{"spec":{"minAvailable":0}}`)
-	s.drainsTo("a", "is terminating")
-	s.edit("a", unreachable)
-	s.drainsTo("a", "done")
+	s.drainsTo("is terminating")
+	s.edit(unreachable)
+	s.drainsTo("done")
 	equal(t, "serving pods of the DaemonSet", 1, len(s.serving("logs")))
 	s.wantForgotten("a")
 }
@@ -68,13 +68,13 @@ func TestANodeThatCannotRunPodsIsNotReady(t *testing.T) {
 		"drivers.example.com/gpu":                              false,
 		"kubernetes.azure.com/scalesetpriority":                true,
 	} {
-		s.edit("a", func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}} })
+		s.edit(func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}} })
 		equal(t, "ready with the taint "+key, ready, s.observed("a").Ready)
 	}
 
 	for i, status := range []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse} {
 		since := joined.Add(time.Duration(i+1) * time.Minute)
-		s.edit("a", func(n *corev1.Node) {
+		s.edit(func(n *corev1.Node) {
 			n.Spec.Taints = nil
 			n.Status.Conditions = append(n.Status.Conditions[:1],
 				corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: status, LastTransitionTime: metav1.NewTime(since)})
@@ -90,7 +90,7 @@ func TestANodeWithAnotherProviderIDIsMatchedByHardware(t *testing.T) {
 	s.create(node(s.vm("a").Name, func(n *corev1.Node) { n.Spec.ProviderID = "k3s://" + n.Name }))
 	s.deploy("cart", 1, func(p *corev1.PodTemplateSpec) { p.Spec.NodeName = s.vm("a").Name })
 
-	s.drainsTo("a", "is terminating")
+	s.drainsTo("is terminating")
 	node := s.observed("a")
 	equal(t, "VM", s.vm("a").ID, node.VM)
 	must(t, s.Mark(t.Context(), s.pool(), node, bothMarks))

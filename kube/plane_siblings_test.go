@@ -77,16 +77,16 @@ func TestTheWaitForASiblingIsBounded(t *testing.T) {
 	s.restart(atOnce)
 
 	const waiting = "is the last Ready pod of Deployment"
-	s.drainsTo("a", waiting)
+	s.drainsTo(waiting)
 	s.runKubelets()
 	s.until(func() string { return unless(len(s.pods("web")) == 2, "the sibling has no replacement") })
 	s.restart(atOnce)
-	s.drainsTo("a", waiting)
+	s.drainsTo(waiting)
 	s.clock.advance(5*time.Minute - time.Second)
-	s.drainsTo("a", waiting)
+	s.drainsTo(waiting)
 	equal(t, "serving pods", 1, len(s.serving("web")))
 
 	s.clock.advance(time.Second)
-	s.drainsTo("a", "is terminating")
+	s.drainsTo("is terminating")
 	equal(t, "serving pods", 0, len(s.serving("web")))
 }

@@ -198,9 +198,10 @@ func (s *site) node(name string) *corev1.Node {
 	return &node
 }
 
-func (s *site) edit(name string, change func(*corev1.Node)) {
+// edit changes the Node "a".
+func (s *site) edit(change func(*corev1.Node)) {
 	s.t.Helper()
-	editNode(s.t, s.api, s.node(name), change)
+	editNode(s.t, s.api, s.node("a"), change)
 }
 
 func (s *site) observe(name string) []cloud.Node {
@@ -243,14 +244,14 @@ func (s *site) step(vm cloud.VM) string {
 	return progress.Waiting
 }
 
-// drainsTo takes steps until one says this. A drain that ends first is a failure.
-func (s *site) drainsTo(name, part string) {
+// drainsTo takes steps on the Node "a" until one says this. A drain that ends first is a failure.
+func (s *site) drainsTo(part string) {
 	s.t.Helper()
 	s.until(func() string {
-		got := s.step(s.vm(name))
+		got := s.step(s.vm("a"))
 		if got == "done" && part != got {
-			s.t.Fatalf("the drain of %s is done, and never said %q", name, part)
+			s.t.Fatalf("the drain is done, and never said %q", part)
 		}
-		return unless(strings.Contains(got, part), "the drain of %s says %q, not %q", name, got, part)
+		return unless(strings.Contains(got, part), "the drain says %q, not %q", got, part)
 	})
 }

@@ -26,12 +26,12 @@ func startFirst(value string) templateChange {
 	}
 }
 
-// surge drains the Node "a" until the app has that many pods, the new ones not Ready.
-func (s *site) surge(app string, pods int) {
+// surge drains the Node "a" until the app "cart" has that many pods, the new ones not Ready.
+func (s *site) surge(pods int) {
 	s.t.Helper()
 	s.observed("a")
-	s.drainsTo("a", awaitsReplacement)
-	s.until(func() string { return unless(len(s.pods(app)) == pods, "%s has %d pods", app, len(s.pods(app))) })
+	s.drainsTo(awaitsReplacement)
+	s.until(func() string { return unless(len(s.pods("cart")) == pods, "there are not %d pods", pods) })
 }
 
 // finish drains the Node "a" to the end, and fails if fewer of the app's pods ever serve.
@@ -73,12 +73,12 @@ func TestAReplacementIsReadyBeforeItsPodIsEvicted(t *testing.T) {
 			}
 			s.join("b")
 			s.restart(opts)
-			s.surge("cart", 2*int(test.replicas))
+			s.surge(2 * int(test.replicas))
 
 			// Neither a crash nor any length of time starts another pod or evicts one.
 			s.restart(opts)
 			for range 3 {
-				s.drainsTo("a", awaitsReplacement)
+				s.drainsTo(awaitsReplacement)
 				s.clock.advance(time.Hour)
 			}
 			equal(t, "pods", 2*int(test.replicas), len(s.pods("cart")))
@@ -113,7 +113,7 @@ func TestAnUndoneDrainLeavesNoPodTooManyOrTooFew(t *testing.T) {
 			before := s.pods("cart")[0]
 			s.join("b")
 			s.restart(atOnce)
-			s.surge("cart", 2)
+			s.surge(2)
 			for _, pod := range s.pods("cart") {
 				equal(t, "the owner of "+pod.Name, before.OwnerReferences[0].UID, pod.OwnerReferences[0].UID)
 			}
@@ -149,7 +149,7 @@ func TestStartBeforeEvictFollowsTheWorkloadsOwner(t *testing.T) {
 			deployment := s.deploy("cart", 1, startFirst("true"))
 			s.join("b")
 			s.restart(atOnce)
-			s.surge("cart", 2)
+			s.surge(2)
 			s.patch(deployment, test.patch)
 			s.finish("cart", test.serving)
 		})
@@ -168,13 +168,13 @@ func TestASiblingThatWasUnreadyIsNoReplacementAndNoObstacle(t *testing.T) {
 			sibling := s.podOn("cart", "b")
 			s.setReady(sibling, corev1.ConditionFalse)
 			s.restart(atOnce)
-			s.surge("cart", 3)
+			s.surge(3)
 
 			if recovers {
 				s.setReady(sibling, corev1.ConditionTrue)
 			}
 			s.restart(atOnce)
-			s.drainsTo("a", awaitsReplacement)
+			s.drainsTo(awaitsReplacement)
 			s.join("c")
 			s.until(func() string {
 				s.runKubelets()
@@ -247,7 +247,7 @@ func TestWhereTwoCopiesCannotRunAPodIsEvictedAsUsual(t *testing.T) {
 				if got := s.step(s.vm("a")); test.says != awaitsReplacement && !strings.Contains(got, "is terminating") {
 					t.Errorf("the pod was not evicted: %s", got)
 				}
-				s.drainsTo("a", test.says)
+				s.drainsTo(test.says)
 			}
 		})
 	}

@@ -53,14 +53,14 @@ func TestADrainWaitsForADiskThatIsDetaching(t *testing.T) {
 	detaching := s.attach("db", "a")
 	must(t, s.api.Delete(t.Context(), detaching))
 
-	s.drainsTo("a", "volume "+s.name+"-db is still attached")
+	s.drainsTo("volume " + s.name + "-db is still attached")
 	s.patch(detaching, `{"metadata":{"finalizers":null}}`)
-	s.drainsTo("a", "done")
+	s.drainsTo("done")
 }
 
 func TestARoleWithoutVolumeAttachmentsStillDrains(t *testing.T) {
 	s := newSite(t, atOnce)
 	s.join("a")
 	s.attach("db", "a")
-	s.drainsTo("a", "done")
+	s.drainsTo("done")
 }

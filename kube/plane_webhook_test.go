@@ -67,7 +67,7 @@ func TestAPodUnderASpentBudgetIsAskedForAtASlowRate(t *testing.T) {
 
 			for minute := range int64(3) {
 				for range 6 {
-					s.drainsTo("a", "disruption budget")
+					s.drainsTo("disruption budget")
 					s.clock.advance(10 * time.Second)
 				}
 				equal(t, "evictions that the webhook saw", minute+1, seen.Load())
