@@ -15,7 +15,7 @@ func (p *pass) nothingIsLeft(ctx context.Context) bool {
 	if !p.noSetIsMissing("") {
 		return false
 	}
-	vouched := p.mem.sawSet && p.cfg.Kind == KindUniform || p.cfg.Kind != KindUniform && singles{p}.isOld()
+	vouched := p.mem.sawSet && p.cfg.Kind == KindUniform || p.cfg.Kind != KindUniform && singles{p}.listsVouch()
 	if p.cfg.Kind == KindUniform && !vouched && p.mem.rereading && p.hasAnotherKind(ctx) {
 		return false
 	}

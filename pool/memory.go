@@ -164,6 +164,8 @@ type scaleSet struct {
 
 // vmMemory is for pools that are made VM by VM.
 type vmMemory struct {
+	// disputed says that the last lists showed a part as ours that a direct read did not.
+	disputed bool
 	// listVouched is when a list was last known to be newer than this Manager.
 	listVouched time.Time
 	listedAt    time.Time

@@ -221,3 +221,40 @@ func TestPoolIsNotDoneBeforeItHasClaimedADiskThatReadsMiss(t *testing.T) {
 		s.equal("the disk is the pool's", s.Ref().Owns(disk.Tags), true)
 	})
 }
+
+func TestDeleteOfAnOldPoolTakesAListedPartThatReadsDeny(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(fake.Requests, time.Duration) fake.Fault{"404": fake.MissingReads, "omission": fake.PartialReads} {
+		t.Run(name, func(t *testing.T) {
+			onSingleVMs.switched(t, 3, fake.Switches{CascadeSkipped: true}, func(s scene) {
+				s.settle()
+				s.Sim.Advance(30 * time.Hour)
+				s.Repeat(s.DeletePass, "deleting", func() bool { return s.count(func(vm fake.VM) bool { return !vm.Deleting }) == 0 })
+				s.Sim.Inject(fault(readsOf(cloud.TypeNIC, cloud.TypeDisk), replicating))
+				runsOn.takesOver(s).deleteAll()
+			})
+		})
+	}
+}
+
+func TestMachineThatOnlyAListShowsDeletingDisplacesNoOther(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 3, func(s scene) {
+		named := s.VMs()[0]
+		s.Spec.Remove = []string{named.UID}
+		s.Until("deleting", func() bool { return s.latest(named).Deleting })
+		deleted := s.Sim.Now()
+		s.Converge()
+		s.For(5 * time.Minute)
+
+		vms := s.VMs()
+		s.Crash()
+		for range 60 {
+			s.Sim.ClearFaults()
+			s.lagLists(s.Sim.Now().Sub(deleted) - time.Second)
+			s.Pass()
+			s.Sim.Advance(5 * time.Second)
+		}
+		s.untouched(vms...)
+	})
+}

@@ -139,6 +139,7 @@ func (p *pass) releaseParts(ctx context.Context) bool {
 	if !p.untagParts(ctx, batch, nil) {
 		return false
 	}
+	p.mem.vms.disputed = slices.ContainsFunc(lists.listed, func(key string) bool { return !p.mem.vms.untagged[key] })
 	if p.mem.vms.partsReleased = len(batch) == len(ours) && !lists.unread; !p.mem.vms.partsReleased {
 		p.wait(ReasonCleaningUp, "looking for more parts")
 		p.soon(nodeInterval)

@@ -29,6 +29,16 @@ type sweptParts struct {
 	unread bool
 	// behind says that a list lacked a part of the newest machine.
 	behind bool
+	// listed are the keys of the leftovers that the lists show as ours.
+	listed []string
+}
+
+// disputed reports whether a list shows a part as ours that a direct read did not.
+func (s *sweptParts) disputed() bool {
+	return slices.ContainsFunc(s.listed, func(key string) bool {
+		_, checked := s.pool.mem.vms.checkedParts[key]
+		return checked
+	})
 }
 
 func (s singles) sweptParts(settled bool) *sweptParts {
@@ -64,8 +74,13 @@ func (s *sweptParts) ListParts(ctx context.Context, _ string, kind cloud.Resourc
 	for _, part := range slices.Concat(list.byPool[pool.cfg.ref], list.untagged[pool.namePrefix()]) {
 		if m := pool.userOf(part); m != nil {
 			covered = max(covered, pool.numberShownBy(part, m))
-		} else if parts[part.ID.Key()] = part; len(part.UsedBy) > 0 || mem.checked(part.ID) {
+			continue
+		}
+		if parts[part.ID.Key()] = part; len(part.UsedBy) > 0 || mem.checked(part.ID) {
 			doubted = append(doubted, part.ID)
+		}
+		if pool.cfg.ref.Owns(part.Tags) {
+			s.listed = append(s.listed, part.ID.Key())
 		}
 	}
 	for _, id := range slices.Concat(doubted, pool.partsAbove(kind, covered)) {

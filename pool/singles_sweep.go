@@ -67,7 +67,7 @@ func (s singles) isAllGone(ctx context.Context) bool {
 		mem.litter = s.mem.stale && s.goal == toDelete
 		return false
 	}
-	if s.isOld() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
+	if s.listsVouch() || mem.secondRound || s.now.Sub(mem.roundAt) < inventory.Lag {
 		return true
 	}
 	mem.checkedParts, mem.secondRound, mem.verified, mem.litter, mem.partsReleased, s.mem.stale = nil, true, false, true, false, true
@@ -76,10 +76,11 @@ func (s singles) isAllGone(ctx context.Context) bool {
 	return false
 }
 
-// isOld reports whether the pool's newest machine was made so long ago that every list shows it.
-func (s singles) isOld() bool {
+// listsVouch reports whether the lists agree with the direct reads, and the pool's newest machine was made
+// so long ago that every list shows it.
+func (s singles) listsVouch() bool {
 	newest := s.mem.vms.newest
-	return !newest.IsZero() && s.azureNow().Sub(newest) > inventory.LongAgo
+	return !s.mem.vms.disputed && !newest.IsZero() && s.azureNow().Sub(newest) > inventory.LongAgo
 }
 
 // retire deletes a Flexible set if it is empty. Azure refuses to delete an occupied VMO,
@@ -173,6 +174,7 @@ func (s singles) sweep(ctx context.Context, settled bool) bool {
 		return false
 	}
 
+	mem.disputed = lists.disputed()
 	var left []string
 	for _, id := range swept.Deleted {
 		left = append(left, id.Name()+" (deleting)")

@@ -289,7 +289,7 @@ func (p *pass) forPlanner(m *member) rollout.Member {
 	// An outside scaler may have removed it, and then wants no replacement.
 	case m.absent() && (!p.cfg.ExternalScaling || m.Drain != rollout.NotDraining):
 		planned.Deleting = true
-	case m.vm.Missing:
+	case m.vm.Missing && !m.vm.Deleting():
 		// It does not count toward the floor, and is neither replaced nor removed.
 		return rollout.Member{Name: m.Name, Zone: m.Zone, Created: m.Created, Running: m.Running, Joining: true, Protected: true}
 	case p.goal == toDelete:

@@ -179,7 +179,8 @@ func (r *run) leaveAll() {
 		}
 	}
 	for _, node := range r.sim.Nodes().All() {
-		if !node.DrainStarted.IsZero() {
+		// A pool without Nodes has made no mark, but AKS may have.
+		if !node.DrainStarted.IsZero() && !r.noDrain {
 			r.fail(r.subjects[0], "drained Node left", "%s", node.Name)
 		}
 	}
