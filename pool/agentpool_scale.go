@@ -86,6 +86,9 @@ func (a agentPool) scale(ctx context.Context, agents *cloud.AgentPool) {
 	count := a.budget.Replicas
 	reason := fmt.Sprintf("the pool has %s and wants %d", several(live, "machine"), count)
 	if a.count(isNamed) > 0 || len(plan.Release) > 0 {
+		if len(plan.Drain) > 0 && agents.Provisioning != cloud.Succeeded && !a.availableAreThere(ctx) {
+			plan.Drain = nil
+		}
 		if victims := a.drain(ctx, plan); len(victims) > 0 {
 			a.deleteMachines(ctx, victims)
 			return
@@ -155,4 +158,25 @@ func (a agentPool) deleteMachines(ctx context.Context, victims []victim) {
 	if a.deleted(ctx, victims, slowedIfBusy(err)) {
 		a.mem.reapplies = 0
 	}
+}
+
+// availableAreThere reads the machines that count toward the floor. An upgrade that failed may have
+// deleted some, whose Nodes stay Ready for a while.
+func (a agentPool) availableAreThere(ctx context.Context) bool {
+	var ids []cloud.ID
+	for _, m := range a.those(func(m *member) bool { return m.Available() && a.now.Sub(m.vm.ProbedAt) > idleInterval }) {
+		ids = append(ids, m.vm.ID)
+	}
+	if len(ids) == 0 || a.goal == toPlan {
+		return true
+	}
+	if a.held(reading) {
+		return false
+	}
+	if err := a.probe(ctx, ids); err != nil {
+		a.failed(ctx, reading, err)
+	}
+	a.wait(ReasonInconsistentReads, "reading which machines the failed operation has left")
+	a.soon(0)
+	return false
 }

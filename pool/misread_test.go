@@ -258,3 +258,22 @@ func TestMachineThatOnlyAListShowsDeletingDisplacesNoOther(t *testing.T) {
 		s.untouched(vms...)
 	})
 }
+
+func TestCapacityOfZeroIsNotWrittenOverInstancesThatNoListShows(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 6, func(s scene) {
+		s.Nodes, s.NoDrain = pool.NoDrain(nil), true
+		s.mayOmit()
+		s.lagLists(time.Hour)
+		s.Spec.Template.CustomData, s.Spec.Template.BootstrapRevision = "first token", "1"
+		s.Until("made", func() bool { return s.Made() == 6 })
+		s.Sim.Advance(5 * time.Minute)
+		vms := s.VMs()
+		s.Crash()
+		s.Pass()
+		s.omit(omission{set: func(set *cloud.ScaleSet) { set.Capacity = new(0) }}, 20*time.Second)
+		s.Spec.Template.CustomData = "second token"
+		s.For(2 * time.Hour)
+		s.untouched(vms...)
+	})
+}

@@ -175,10 +175,10 @@ func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scal
 	twice = known != nil && known.shown != nil && *known.shown == capacity || known == nil && earlier != nil && !differs(*earlier, read)
 	switch {
 	case read.Orchestration == cloud.Flexible || capacity < 0:
-	case read.Template == nil:
+	case read.Template == nil, known != nil && p.emptiedUnseen(known, capacity):
 		read.Capacity = nil
 	case twice:
-	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, uniform{p}.tally(read.ID).live+known.unlisted):
+	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, uniform{p}.tally(read.ID).live+known.unlisted+uniform{p}.hidden(known)):
 		again, err := p.backend.GetScaleSet(ctx, read.ID)
 		if err != nil && !errors.Is(err, cloud.NotFound) {
 			p.failed(ctx, reading, err)
@@ -188,6 +188,17 @@ func (p *pass) completeSet(ctx context.Context, read cloud.ScaleSet, known *scal
 		}
 	}
 	return read, twice
+}
+
+// emptiedUnseen reports whether a capacity has just fallen to zero over instances that no read has
+// shown. No instance can then contradict it, so only time does.
+func (p *pass) emptiedUnseen(set *scaleSet, capacity int) bool {
+	key := "emptied " + set.ID.Name()
+	if _, begun := p.mem.absences[key]; capacity == 0 && (begun || uniform{p}.hidden(set) > 0) && !p.mem.absences.Note(key, p.now).Lasting() {
+		return true
+	}
+	delete(p.mem.absences, key)
+	return false
 }
 
 func (p *pass) addSet(set cloud.ScaleSet) *scaleSet {

@@ -106,7 +106,7 @@ func (u uniform) crossCheck(set *scaleSet, n tally) {
 		case !isInstanceOf(m.ID, set.ID):
 		case m.Missing || m.Deleting() && m.Unlisted && m.Deletion != "":
 			unseen = append(unseen, m)
-		case !m.Confirmed && !m.Ready && !m.Deleting() && !m.Since.IsZero():
+		case !m.Confirmed && (!m.Ready || !m.DrainStarted.IsZero()) && !m.Deleting() && !m.Since.IsZero():
 			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.live
 		}
 	}

@@ -16,6 +16,8 @@ import (
 type Claims struct {
 	mu    sync.Mutex
 	disks map[string]cloud.Part
+	// blank counts the replies without tags that a failed read broke off, by disk.
+	blank sync.Map
 	// inherit says that a disk was seen with the tags of its VM, so the rest have theirs.
 	inherit bool
 }
@@ -68,8 +70,10 @@ func (c *Claims) Settle(ctx context.Context, backend cloud.Parts, pool cloud.Poo
 }
 
 func (c *Claims) settle(ctx context.Context, backend cloud.Parts, pool cloud.PoolRef, vm cloud.VM, d vmDisk) error {
-	disk, err := ReadForTagging(ctx, backend, d.id)
-	if err != nil {
+	stored, _ := c.blank.Load(d.id.Key())
+	blank, _ := stored.(int)
+	disk, blank, err := resumeReadForTagging(ctx, backend, d.id, blank)
+	if c.blank.Store(d.id.Key(), blank); err != nil {
 		return err
 	}
 	if known, seen := c.known(vm, d); seen && len(disk.Tags) == 0 { // A reply may leave them out.
