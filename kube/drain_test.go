@@ -66,12 +66,6 @@ func TestDrainChoosesPods(t *testing.T) {
 }
 
 func TestPodsThatCameBackGoDownWithinTheirBudget(t *testing.T) {
-	cameBackTo := func(node string) func(*corev1.Pod) {
-		return func(p *corev1.Pod) {
-			p.Spec.NodeName, p.CreationTimestamp.Time = node, epoch.Add(time.Minute)
-			p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		}
-	}
 	const held = "pod shop/typha-1 is held by disruption budget shop/typha"
 	all := objects(node("a"), node("b"), pod("typha-1", cameBackTo("a")), pod("typha-2", cameBackTo("b")), budget("typha", "typha", 1))
 	scenario(t, all, func(t *testing.T, r *rig) {

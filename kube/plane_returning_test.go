@@ -3,6 +3,7 @@
 package kube_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -18,10 +19,11 @@ func TestADrainEndsThoughPodsComeBack(t *testing.T) {
 		replicas, minAvailable int32
 		pinned                 bool
 		mostEvictions          int64
+		says                   string
 	}{
-		"tolerates the cordon under a budget":  {replicas: 1, mostEvictions: 2},
-		"more of them than the budget lets go": {replicas: 2, minAvailable: 1, mostEvictions: 5},
-		"names its Node":                       {replicas: 1, pinned: true, mostEvictions: 2},
+		"tolerates the cordon under a budget":  {replicas: 1, mostEvictions: 2, says: "done"},
+		"more of them than the budget lets go": {replicas: 2, minAvailable: 1, mostEvictions: 5, says: "keeps coming back"},
+		"names its Node":                       {replicas: 1, pinned: true, mostEvictions: 2, says: "done"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, atOnce)
@@ -31,7 +33,7 @@ func TestADrainEndsThoughPodsComeBack(t *testing.T) {
 				change = func(p *corev1.PodTemplateSpec) { p.Spec.NodeName = s.vm("a").Name }
 			}
 			s.deploy("typha", test.replicas, change)
-			s.protect("typha", test.minAvailable)
+			quorum := s.protect("typha", test.minAvailable)
 			s.restart(atOnce)
 			s.clock.nanos.Store(time.Now().UnixNano())
 
@@ -41,8 +43,10 @@ func TestADrainEndsThoughPodsComeBack(t *testing.T) {
 					t.Fatalf("%d evictions, and the drain says %q", s.granted.Load(), got)
 				}
 				s.serve("typha", int(test.replicas))
-				return unless(got == "done", "the drain says %q", got)
+				return unless(strings.Contains(got, test.says), "the drain says %q", got)
 			})
+			s.patch(quorum, `{"spec":{"minAvailable":0}}`)
+			s.drainsTo("done")
 		})
 	}
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,18 +15,21 @@ import (
 )
 
 // A pod that tolerates the cordon, or names its Node, may come back each time it is
-// evicted. Only the end of the Node moves it, so the drain leaves it there.
+// evicted. Only the end of the Node moves it, so the drain leaves it there if its
+// budget can spare it.
 
-// maxReturns is how often a workload's pods are evicted anew, in the hope that they
-// land elsewhere, when more have come back than their budget can spare.
+// maxReturns is how often each pod that has come back, and that its budget cannot
+// spare, is evicted anew in the hope that it lands elsewhere.
 const maxReturns = 3
 
 // returnNotes follow one workload through one drain.
 type returnNotes struct {
 	// original are its pods on the Node when the first was evicted.
 	original sets.Set[types.UID]
-	// returns counts the evictions of later ones.
-	returns int
+	// returns are the later ones that were evicted.
+	returns sets.Set[types.UID]
+	// excess is the most pods at once that came back and could not be spared.
+	excess int
 }
 
 // noteEvictions records the evictions that a step was granted.
@@ -34,14 +38,14 @@ func noteEvictions(pods []*leavingPod) {
 		switch notes := pod.workload; {
 		case !pod.due():
 		case notes.original == nil:
-			notes.original = sets.New[types.UID]()
+			notes.original, notes.returns = sets.New[types.UID](), sets.New[types.UID]()
 			for _, other := range pods {
 				if other.workload == notes {
 					notes.original.Insert(other.UID)
 				}
 			}
 		case !notes.original.Has(pod.UID):
-			notes.returns++
+			notes.returns.Insert(pod.UID)
 		}
 	}
 }
@@ -53,7 +57,7 @@ func (p *leavingPod) cameBack(drainStarted time.Time) bool {
 		return false
 	}
 	return p.toleratesCordon() && p.CreationTimestamp.After(drainStarted) ||
-		p.workload.returns > 0 && !p.workload.original.Has(p.UID)
+		len(p.workload.returns) > 0 && !p.workload.original.Has(p.UID)
 }
 
 func (p *leavingPod) mayReturn() bool { return p.returned || p.toleratesCordon() }
@@ -68,25 +72,35 @@ func toleratesCordon(toleration corev1.Toleration) bool {
 }
 
 // leaveReturned moves to the pods that stay those which came back and can be spared.
+// It holds the others once evicting them has proved futile.
 func leaveReturned(pods []*leavingPod, staying []*corev1.Pod) ([]*leavingPod, []*corev1.Pod) {
 	spent := map[*policyv1.PodDisruptionBudget]int32{}
-	spared := func(pod *leavingPod) bool {
-		if len(pod.budgets) == 0 || !serves(pod.Pod) {
-			return true
-		}
-		spent[pod.budgets[0]]++
-		room := pod.room()
-		return len(pod.budgets) == 1 && room > 0 && (spent[pod.budgets[0]] <= room || pod.workload.returns >= maxReturns)
-	}
 	var leaving []*leavingPod
 	for _, pod := range pods {
-		if pod.returned && pod.due() && spared(pod) {
+		switch {
+		case !pod.returned || !pod.due():
+		case len(pod.budgets) == 0 || !serves(pod.Pod):
 			staying = append(staying, pod.Pod)
-		} else {
-			leaving = append(leaving, pod)
+			continue
+		case len(pod.budgets) == 1 && pod.room() > 0:
+			budget := pod.budgets[0]
+			if spent[budget]++; spent[budget] <= pod.room() {
+				staying = append(staying, pod.Pod)
+				continue
+			}
+			pod.holdIfFutile(int(spent[budget] - pod.room()))
 		}
+		leaving = append(leaving, pod)
 	}
 	return leaving, staying
+}
+
+// holdIfFutile is for a pod that came back and would overdraw its budget by excess.
+func (p *leavingPod) holdIfFutile(excess int) {
+	p.workload.excess = max(p.workload.excess, excess)
+	if len(p.workload.returns) >= maxReturns*p.workload.excess {
+		p.held = fmt.Sprintf("pod %s keeps coming back, and disruption budget %s cannot spare it", nameOf(p), nameOf(p.budgets[0]))
+	}
 }
 
 // countForfeited counts the pods that a budget takes for healthy, though other drains
