@@ -59,15 +59,19 @@ func (p *leavingPod) heldByBudgets() string {
 
 // budgetFinder reads a namespace's budgets once for all its pods.
 type budgetFinder struct {
-	cache       client.Reader
+	reader      client.Reader
 	byNamespace map[string][]policyv1.PodDisruptionBudget
+}
+
+func newBudgetFinder(reader client.Reader) budgetFinder {
+	return budgetFinder{reader, map[string][]policyv1.PodDisruptionBudget{}}
 }
 
 func (f budgetFinder) selecting(ctx context.Context, pod *corev1.Pod) ([]*policyv1.PodDisruptionBudget, error) {
 	all, ok := f.byNamespace[pod.Namespace]
 	if !ok {
 		var list policyv1.PodDisruptionBudgetList
-		if err := f.cache.List(ctx, &list, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		if err := f.reader.List(ctx, &list, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
 		all = list.Items

@@ -66,7 +66,6 @@ func TestDrainChoosesPods(t *testing.T) {
 }
 
 func TestPodsThatCameBackGoDownWithinTheirBudget(t *testing.T) {
-	const held = "pod shop/typha-1 is held by disruption budget shop/typha"
 	all := objects(node("a"), node("b"), pod("typha-1", cameBackTo("a")), pod("typha-2", cameBackTo("b")), budget("typha", "typha", 1))
 	scenario(t, all, func(t *testing.T, r *rig) {
 		drainB := func() {
@@ -75,10 +74,10 @@ func TestPodsThatCameBackGoDownWithinTheirBudget(t *testing.T) {
 			equal(t, "the first drain is done", true, progress.Done)
 		}
 		drainB()
-		r.wantDrain(held)
+		r.wantDrain(typhaIsHeld)
 		drainB()
 		must(t, r.Forget(t.Context(), web, r.observe("b")[0]))
-		r.wantDrain(held)
+		r.wantDrain(typhaIsHeld)
 
 		r.remove(pod("typha-2"))
 		r.sync()

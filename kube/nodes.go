@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/semaphore"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -37,6 +38,8 @@ type Nodes struct {
 	census     sharedRead
 	drains     notebook[drainID, drainNotes]
 	departures departures
+	// forfeiting makes counting on other Nodes' pods and marking a Node empty one act.
+	forfeiting *semaphore.Weighted
 }
 
 var (
@@ -69,6 +72,8 @@ func New(ctx context.Context, c cluster.Cluster, opts *Options) (*Nodes, error) 
 		live:      c.GetAPIReader(),
 		writer:    c.GetClient(),
 		clientset: clientset,
+
+		forfeiting: semaphore.NewWeighted(1),
 	}
 	if err := n.watch(ctx); err != nil {
 		return nil, fmt.Errorf("kube: %w", err)

@@ -64,21 +64,25 @@ func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []
 	}
 
 	drainStarted := s.claim().drainStarted
-	budgets := budgetFinder{cache: s.cache, byNamespace: map[string][]policyv1.PodDisruptionBudget{}}
+	cached, live := newBudgetFinder(s.cache), newBudgetFinder(s.live)
 	for i := range pods {
 		pod := &pods[i]
 		if !leaves[nameOf(pod)] {
 			staying = append(staying, pod)
 			continue
 		}
-		selecting, err := budgets.selecting(ctx, pod)
-		if err != nil {
+		next := &leavingPod{Pod: pod, notes: s.notes.pods.open(pod.UID), workload: s.notes.workloads.open(workloadOf(pod))}
+		next.returned = next.cameBack(drainStarted)
+		budgets := cached
+		if s.confirming && next.returned {
+			// It may stay, and then no eviction has the API server check its budget.
+			budgets = live
+		}
+		if next.budgets, err = budgets.selecting(ctx, pod); err != nil {
 			return nil, nil, err
 		}
-		next := &leavingPod{Pod: pod, budgets: selecting, notes: s.notes.pods.open(pod.UID), workload: s.notes.workloads.open(workloadOf(pod))}
-		next.returned = next.cameBack(drainStarted)
-		if len(selecting) == 1 && next.mayReturn() {
-			if next.forfeited, err = s.countForfeited(ctx, selecting[0]); err != nil {
+		if len(next.budgets) == 1 && next.mayReturn() {
+			if next.forfeited, err = s.countForfeited(ctx, next.budgets[0]); err != nil {
 				return nil, nil, err
 			}
 		}

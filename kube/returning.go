@@ -103,6 +103,13 @@ func (p *leavingPod) holdIfFutile(excess int) {
 	}
 }
 
+// mayForfeit reports whether this step may mark the Node empty with a pod that came back.
+func (s *drainStep) mayForfeit(pods []corev1.Pod) bool {
+	held := s.claim()
+	return s.confirming && !held.empty() &&
+		slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !pod.CreationTimestamp.Time.Before(held.drainStarted) })
+}
+
 // countForfeited counts the pods that a budget takes for healthy, though other drains
 // have left them to go down with their Nodes.
 func (s *drainStep) countForfeited(ctx context.Context, budget *policyv1.PodDisruptionBudget) (count int32, err error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,4 +52,43 @@ func TestPodsThatKeepComingBackNeverBreakTheirBudget(t *testing.T) {
 			})
 		})
 	}
+}
+
+const typhaIsHeld = "pod shop/typha-1 is held by disruption budget shop/typha"
+
+func TestAPodThatCameBackIsNotLeftOnTheCachesWord(t *testing.T) {
+	scenario(t, objects(node("a"), pod("typha-1", cameBackTo("a")), budget("typha", "typha", 1)), func(_ *testing.T, r *rig) {
+		r.remove(budget("typha", "typha", 1))
+		r.create(budget("typha", "typha", 0))
+		r.wantDrain(typhaIsHeld)
+	})
+}
+
+func TestDrainsThatEndAtOnceDoNotCountOnEachOthersPod(t *testing.T) {
+	all := objects(node("a"), node("b"), pod("typha-1", cameBackTo("a")), pod("typha-2", cameBackTo("b")), budget("typha", "typha", 1))
+	scenario(t, all, func(t *testing.T, r *rig) {
+		other := make(chan bool, 1)
+		patches := 0
+		// The drain of "b" runs as far as it can while "a" is being marked empty.
+		r.fail = func(request string) error {
+			if request != "patch Node" {
+				return nil
+			}
+			if patches++; patches == 2 {
+				r.mu.Unlock()
+				defer r.mu.Lock()
+				go func() {
+					progress, err := r.Drain(t.Context(), web, vmNamed("b"))
+					if err != nil {
+						t.Error(err)
+					}
+					other <- progress.Done
+				}()
+				synctest.Wait()
+			}
+			return nil
+		}
+		r.wantDrain("")
+		equal(t, "the other drain is done too", false, <-other)
+	})
 }

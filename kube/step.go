@@ -42,7 +42,17 @@ func (s *drainStep) take(ctx context.Context) ([]string, error) {
 	s.notes = s.drains.open(drainID{s.node.UID, s.claim().drainStarted.Unix()})
 	s.notes.Lock()
 	defer s.notes.Unlock()
-	left, staying, err := s.movePods(ctx)
+	pods, err := s.listPods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.mayForfeit(pods) {
+		if err := s.forfeiting.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer s.forfeiting.Release(1)
+	}
+	left, staying, err := s.movePods(ctx, pods)
 	if err != nil {
 		return nil, err
 	}
@@ -59,18 +69,22 @@ func (s *drainStep) take(ctx context.Context) ([]string, error) {
 	return s.letGo(ctx, staying)
 }
 
-// movePods evicts what may go. It returns what is left, and the pods that go down
-// with the Node.
-func (s *drainStep) movePods(ctx context.Context) (left []string, staying []*corev1.Pod, err error) {
+// listPods returns the Node's unfinished pods.
+func (s *drainStep) listPods(ctx context.Context) ([]corev1.Pod, error) {
 	list := s.cachedPods
 	if s.confirming {
 		list = s.livePods
 	}
 	pods, err := list(ctx, s.node.Name)
 	if err != nil {
-		return nil, nil, fmt.Errorf("list the pods of Node %s: %w", s.node.Name, err)
+		return nil, fmt.Errorf("list the pods of Node %s: %w", s.node.Name, err)
 	}
-	pods = unfinished(pods)
+	return unfinished(pods), nil
+}
+
+// movePods evicts what may go. It returns what is left, and the pods that go down
+// with the Node.
+func (s *drainStep) movePods(ctx context.Context, pods []corev1.Pod) (left []string, staying []*corev1.Pod, err error) {
 	if vetoes := vetoes(s.node, pods); len(vetoes) > 0 {
 		return vetoes, nil, nil
 	}
