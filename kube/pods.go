@@ -81,14 +81,9 @@ func (s *drainStep) sortPods(ctx context.Context, pods []corev1.Pod) (leaving []
 		if next.budgets, err = budgets.selecting(ctx, pod); err != nil {
 			return nil, nil, err
 		}
-		if len(next.budgets) == 1 && next.mayReturn() {
-			if next.forfeited, err = s.countForfeited(ctx, next.budgets[0]); err != nil {
-				return nil, nil, err
-			}
-		}
 		leaving = append(leaving, next)
 	}
-	return leaving, staying, nil
+	return leaving, staying, s.chargeForfeited(ctx, leaving)
 }
 
 // drainSource answers the two reads of kubectl's pod filters from memory. Left to

@@ -9,6 +9,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -110,16 +111,44 @@ func (s *drainStep) mayForfeit(pods []corev1.Pod) bool {
 		slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !pod.CreationTimestamp.Time.Before(held.drainStarted) })
 }
 
+// chargeForfeited takes from the room of each budget what other drains have spent. It
+// skips the ordinary pods of a budget without room, so that a blocked drain stays cheap.
+func (s *drainStep) chargeForfeited(ctx context.Context, pods []*leavingPod) (err error) {
+	type question struct {
+		budget    *policyv1.PodDisruptionBudget
+		mayReturn bool
+	}
+	counts := map[question]int32{}
+	for _, pod := range pods {
+		if len(pod.budgets) != 1 || !pod.mayReturn() && pod.room() <= 0 {
+			continue
+		}
+		q := question{pod.budgets[0], pod.mayReturn()}
+		if _, counted := counts[q]; !counted {
+			if counts[q], err = s.countForfeited(ctx, q.budget, q.mayReturn); err != nil {
+				return err
+			}
+		}
+		pod.forfeited = counts[q]
+	}
+	return nil
+}
+
 // countForfeited counts the pods that a budget takes for healthy, though other drains
 // have left them to go down with their Nodes.
-func (s *drainStep) countForfeited(ctx context.Context, budget *policyv1.PodDisruptionBudget) (count int32, err error) {
+func (s *drainStep) countForfeited(ctx context.Context, budget *policyv1.PodDisruptionBudget, orGone bool) (count int32, err error) {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		return 0, err
+	}
 	var pods corev1.PodList
-	if err := s.cache.List(ctx, &pods, client.InNamespace(budget.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	err = s.cache.List(ctx, &pods, client.InNamespace(budget.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy)
+	if err != nil {
 		return 0, err
 	}
 	for i := range pods.Items {
-		if pod := &pods.Items[i]; serves(pod) && selects(budget.Spec.Selector, pod.Labels) {
-			lost, err := s.forfeited(ctx, pod)
+		if pod := &pods.Items[i]; serves(pod) {
+			lost, err := s.forfeited(ctx, pod, orGone)
 			if err != nil {
 				return 0, err
 			}
@@ -131,15 +160,16 @@ func (s *drainStep) countForfeited(ctx context.Context, budget *policyv1.PodDisr
 	return count, nil
 }
 
-// forfeited reports whether a pod's Node is gone, or was found empty before this one.
-// Of two drains that count on each other's pod, only the earlier can thus end.
-func (s *drainStep) forfeited(ctx context.Context, pod *corev1.Pod) (bool, error) {
+// forfeited reports whether a pod's Node was found empty before this one. Of two drains
+// that count on each other's pod, only the earlier can thus end. With orGone, a Node
+// that no longer exists counts too.
+func (s *drainStep) forfeited(ctx context.Context, pod *corev1.Pod, orGone bool) (bool, error) {
 	if pod.Spec.NodeName == "" || pod.Spec.NodeName == s.node.Name {
 		return false, nil
 	}
 	other, err := s.known(ctx, pod.Spec.NodeName)
 	if err != nil || other.node == nil || other.gone {
-		return true, err
+		return orGone, err
 	}
 	theirs, ours := emptiedAt(other.node), emptiedAt(s.node)
 	return !theirs.IsZero() && (ours.IsZero() || theirs.Before(ours) || theirs.Equal(ours) && other.node.Name < s.node.Name), nil

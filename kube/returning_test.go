@@ -92,3 +92,18 @@ func TestDrainsThatEndAtOnceDoNotCountOnEachOthersPod(t *testing.T) {
 		equal(t, "the other drain is done too", false, <-other)
 	})
 }
+
+// One budget may cover several Deployments, each of which names its own Node.
+func TestAPodThatStaysCountsAgainstEveryPodOfItsBudget(t *testing.T) {
+	all := objects(node("a"), node("b"), pod("typha-1"), pod("typha-2", cameBackTo("b")), budget("typha", "typha", 1))
+	scenario(t, all, func(t *testing.T, r *rig) {
+		progress, err := r.Drain(t.Context(), web, vmNamed("b"))
+		must(t, err)
+		equal(t, "the first drain is done", true, progress.Done)
+		r.wantDrain(typhaIsHeld)
+
+		r.remove(pod("typha-2"))
+		r.sync()
+		r.wantDrain("pod shop/typha-1 is terminating")
+	})
+}

@@ -121,7 +121,7 @@ func (s *drainStep) holdOrDepart(ctx context.Context, pod *leavingPod) error {
 	others = slices.DeleteFunc(others, func(other corev1.Pod) bool { return other.UID == pod.UID })
 	forfeited := map[types.UID]bool{}
 	for i := 0; i < len(others) && pod.mayReturn(); i++ {
-		if forfeited[others[i].UID], err = s.forfeited(ctx, &others[i]); err != nil {
+		if forfeited[others[i].UID], err = s.forfeited(ctx, &others[i], true); err != nil {
 			return err
 		}
 	}
