@@ -32,8 +32,8 @@ type Options struct {
 	// out of load balancers. Nil means 30s.
 	LoadBalancerDelay *time.Duration
 	// SiblingWait is how long the last Ready pod of a workload without a disruption
-	// budget waits for a sibling that is on its way. Nil means 5m. Keep it below the
-	// pools' drain timeout.
+	// budget waits for a sibling that is on its way. Nil means 5m. A drain can wait
+	// twice, so keep it below half of the pools' drain timeout.
 	SiblingWait *time.Duration
 	// StartBeforeEvict treats every pod as if it had the annotation [StartBeforeEvict],
 	// unless it has the value "false" there.
