@@ -1,12 +1,14 @@
 package pool_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/pool"
 )
 
 // clockAheadOfAzure is a controller's clock that is fast by lead.
@@ -67,5 +69,33 @@ func TestNodeOfAnInstanceThatTookADeletedOnesIDIsKept(t *testing.T) {
 		s.For(15 * time.Minute)
 		s.equal("it has its Node", slices.ContainsFunc(s.Sim.Nodes().All(), func(node cloud.Node) bool { return node.VM.Equal(heir.ID) }), true)
 		s.untouched(heir)
+	})
+}
+
+// undated are Nodes that do not tell since when they have been unready, as with a startup taint.
+type undated struct{ pool.Nodes }
+
+func (u undated) Observe(ctx context.Context, ref cloud.PoolRef, vms []cloud.VM) ([]cloud.Node, error) {
+	nodes, err := u.Nodes.Observe(ctx, ref, vms)
+	for i := range nodes {
+		if !nodes[i].Ready {
+			nodes[i].Since = time.Time{}
+		}
+	}
+	return nodes, err
+}
+
+func TestOldNodeThatIsUnreadySinceAnUnknownTimeIsNoFailedStart(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 3, func(s scene) {
+		vms := s.VMs()
+		s.Spec.Repair.Disabled = true
+		s.Sim.Advance(24 * time.Hour)
+		s.Sim.Inject(fake.Unready(vms[0].UID, 0))
+		s.Sim.Advance(time.Minute)
+		s.Nodes = undated{s.Sim.Nodes()}
+		s.Crash()
+		s.For(time.Hour)
+		s.untouched(vms...)
 	})
 }

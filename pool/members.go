@@ -47,7 +47,9 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	vm.Untouched = vm.Untouched || m.Ready && !m.Deleting && (node != nil || vm.Confirmed)
 	if !vm.EverReady {
 		seenFromBirth := vm.FirstSeen.Sub(m.started) < 2*p.cfg.readyTimeout
-		m.neverReady = node == nil && seenFromBirth || node != nil && node.Since.Sub(node.Created) < 2*clockSlack
+		if m.neverReady = seenFromBirth; node != nil && !node.Since.IsZero() {
+			m.neverReady = node.Since.Sub(node.Created) < 2*clockSlack
+		}
 		// A list may show a machine that served and is long gone.
 		unconfirmed := node == nil && !vm.Confirmed && !vm.Missing
 		m.Joining = !m.Deleting && (p.now.Sub(m.started) < p.cfg.readyTimeout || m.neverReady && unconfirmed)
