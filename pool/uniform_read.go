@@ -204,6 +204,9 @@ func (u uniform) followMissing(ctx context.Context, set *scaleSet) error {
 			return (missed || seemsOver && m.Deleting()) && isInstanceOf(m.ID, set.ID)
 		})
 	}
+	if seemsOver && pages(capacityOf(set.ScaleSet)) > 1 && set.listedIn != u.mem.passes {
+		u.askDeletion(ctx, set)
+	}
 	// A set that is making instances has not settled, but its list is newer than the old ones.
 	if unproven() && (u.tally(set.ID).creating+set.unlisted == 0 || set.listedIn == u.mem.passes) {
 		if read, err := u.readSet(ctx, set.ID); read != set {
@@ -216,6 +219,22 @@ func (u uniform) followMissing(ctx context.Context, set *scaleSet) error {
 	}
 	set.witnessedAt = u.now
 	return err
+}
+
+// askDeletion takes our own delete's success as the second witness, which is cheaper than a long list.
+func (u uniform) askDeletion(ctx context.Context, set *scaleSet) {
+	succeeded := map[cloud.Operation]bool{}
+	for _, m := range u.mem.roster.All() {
+		if !m.SurelyDeleting() || m.Deletion == "" || !isInstanceOf(m.ID, set.ID) {
+			continue
+		}
+		if _, asked := succeeded[m.Deletion]; !asked {
+			succeeded[m.Deletion] = u.hasSucceeded(ctx, &m.Deletion)
+		}
+		if succeeded[m.Deletion] {
+			u.mem.roster.Gone(m.ID, u.now)
+		}
+	}
 }
 
 // followDeletes reports whether no read shows any of a set's deleting instances any more. Only the
