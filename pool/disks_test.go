@@ -189,3 +189,21 @@ func TestDiskSetToDetachOutlivesAVMThatItsOwnerDeletes(t *testing.T) {
 		})
 	}
 }
+
+func TestDiskOfAMachineThatIsLostBeforeItsClaimIsSwept(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.switched(t, 1, fake.Switches{DisksUntagged: true, CascadeSkipped: true}, func(s scene) {
+		// The NIC is then too old to vouch for the disk.
+		s.Sim.Inject(fake.FailRequests(fake.Requests{Match: func(r fake.Request) bool { return r.IsWrite() && cloud.ID(r.Path).Is(cloud.TypeVM) }},
+			http.StatusTooManyRequests, "OperationNotAllowed"))
+		s.For(10 * time.Minute)
+		s.Sim.ClearFaults()
+		s.Sim.Inject(fake.FailRequests(readsOf(cloud.TypeDisk), http.StatusInternalServerError, "InternalServerError"))
+		s.Until("Ready", func() bool { return s.count(vmIsReady) == 1 })
+		s.scale(0)
+		s.ok(s.Sim.Outsider().DeleteVM(s.VMs()[0].UID))
+		s.Sim.Advance(3 * time.Minute)
+		s.Sim.ClearFaults()
+		runsOn.takesOver(s).deleteAll()
+	})
+}

@@ -155,6 +155,7 @@ func (p *pass) noteDepartures() {
 		delete(p.mem.absences, m.Key)
 		if p.noteScaledIn(m); m.ID.Is(cloud.TypeVM) && p.cfg.Kind != KindAKS {
 			singles{p}.noteOtherParts(m.VM)
+			singles{p}.noteShortLived(m)
 			p.mem.vms.readPartsAgain()
 		}
 	}

@@ -164,6 +164,8 @@ type scaleSet struct {
 
 // vmMemory is for pools that are made VM by VM.
 type vmMemory struct {
+	// shortLived are the VMs that were lost so soon that their disks may be unclaimed.
+	shortLived []cloud.VM
 	// disputed says that the last lists showed a part as ours that a direct read did not.
 	disputed bool
 	// listVouched is when a list was last known to be newer than this Manager.

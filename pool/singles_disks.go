@@ -49,7 +49,7 @@ func (l partList) lastLook(m *inventory.Machine) look {
 // none is left.
 func (s singles) claimDisks(ctx context.Context) (finished bool) {
 	machines := s.mem.roster.All()
-	if !slices.ContainsFunc(machines, func(m *inventory.Machine) bool { return !s.makingDisks(m) }) {
+	if len(s.mem.vms.shortLived) == 0 && !slices.ContainsFunc(machines, func(m *inventory.Machine) bool { return !s.makingDisks(m) }) {
 		return true
 	}
 	// A sweep that only waits for leftovers holds nothing up.
@@ -58,6 +58,11 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 	}
 	list, _, err := s.listParts(ctx, cloud.TypeDisk, time.Time{})
 	if err != nil {
+		s.failed(ctx, sweeping, err)
+		return false
+	}
+
+	if err := s.claimForShortLived(ctx, list); err != nil {
 		s.failed(ctx, sweeping, err)
 		return false
 	}
@@ -94,6 +99,25 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 		s.soon(claimDelay)
 	}
 	return finished
+}
+
+// noteShortLived remembers when a VM was made that this Manager saw come and someone else took.
+func (s singles) noteShortLived(m *inventory.Machine) {
+	if m.Fresh && m.Deletion == "" && s.now.Sub(m.FirstSeen) < time.Hour && s.cfg.ref.Owns(m.Tags) && keptDisks(m) == 0 {
+		s.mem.vms.shortLived = append(s.mem.vms.shortLived, cloud.VM{ID: m.ID, Name: m.Name, Tags: m.Tags, Created: provision.CreatedAt(m.Created, m.Tags)})
+	}
+}
+
+// claimForShortLived tags the disks that were made at the same time as such a VM, under its name.
+func (s singles) claimForShortLived(ctx context.Context, list partList) error {
+	for mem := &s.mem.vms; len(mem.shortLived) > 0; mem.shortLived = mem.shortLived[1:] {
+		if vm := mem.shortLived[0]; s.mem.roster.Find(vm.ID) == nil {
+			if _, err := list.claims.Settle(ctx, s.parts, s.cfg.ref, vm, s.target.Template); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s singles) makingDisks(m *inventory.Machine) bool {

@@ -178,10 +178,11 @@ func (r *run) leaveAll() {
 			r.leave(s, "delete")
 		}
 	}
-	for _, node := range r.sim.Nodes().All() {
-		// A pool without Nodes has made no mark, but AKS may have.
-		if !node.DrainStarted.IsZero() && !r.noDrain {
-			r.fail(r.subjects[0], "drained Node left", "%s", node.Name)
+	r.calm()
+	// Asked about no VM, the Nodes show those with a pool's own marks, and not those that AKS drains.
+	for _, s := range r.subjects {
+		if marked, err := r.sim.Nodes().Observe(r.ctx, s.ref(), nil); err != nil || len(marked) > 0 {
+			r.fail(s, "marked Node left", "%v %v", marked, err)
 		}
 	}
 }
