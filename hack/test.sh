@@ -17,12 +17,14 @@ if [ "$(go env CGO_ENABLED)" != 1 ] || ! command -v "$(go env CC)" >/dev/null; t
 fi
 
 # These run one pass at a time, thousands of times over. The race detector would make them
-# ten times slower and have nothing to find, except where poolctl talks to a server.
-serial='/(internal/simulation|internal/bench|examples/poolctl)$'
+# ten times slower and have nothing to find, except in the tests that are named again below.
+serial='/(pool|internal/simulation|internal/bench|examples/poolctl)$'
 # shellcheck disable=SC2046
 go test $race -tags "$tags" $(go list ./... | grep -Ev "$serial")
 # shellcheck disable=SC2046
-go test $(go list ./... | grep -E "$serial")
+go test -tags "$tags" $(go list ./... | grep -E "$serial")
+go test $race -tags "$tags" ./pool -run 'TestPoolsOfOneManagerRollAtOnce|TestALargePoolChangesHandsWithinAzuresLimits|TestPanicInCallersCodeBecomesAnError'
+go test $race -tags "$tags" ./internal/simulation -run 'TestSeeds$' -seeds 64
 go test $race ./examples/poolctl -run 'Killed|Consent'
 
 tags=
