@@ -94,10 +94,12 @@ func scenario(t *testing.T, objects []client.Object, test func(t *testing.T, r *
 func scenarioWith(t *testing.T, opts kube.Options, objects []client.Object, test func(t *testing.T, r *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, opts)
+		r, synced := newRig(t, opts), time.Now().Add(100*time.Millisecond)
 		r.start()
 		r.create(objects...)
 		r.sync()
+		// The caches sync by their first or their second poll, and every test starts at the second.
+		time.Sleep(time.Until(synced))
 		test(t, r)
 	})
 }

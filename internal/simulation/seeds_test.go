@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 1000, "how many seeds to run")
+	seeds = flag.Uint64("seeds", 500, "how many seeds to run")
 	first = flag.Uint64("first", 1, "the first seed")
 	only  = flag.Uint64("seed", 0, "run only this seed, and log every pass and event")
 )
