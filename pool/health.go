@@ -22,7 +22,7 @@ func (p *pass) diagnose() {
 		case m.Deleting || m.Ready || !m.accountable():
 		case vm.Spot && (vm.Power == cloud.PowerDeallocated || vm.Power == cloud.PowerDeallocating):
 			m.Dead, m.Joining = "evicted", false
-		case vm.Provisioning == cloud.Failed && vm.FailureCode != "" && !running && m.node == nil && !vm.EverReady:
+		case vm.Provisioning == cloud.Failed && vm.FailureCode != "" && !running && !p.mayServeUnseen(vm.VM) && m.node == nil && !vm.EverReady:
 			m.Dead, m.Joining = "failed to start: "+vm.FailureCode, false
 		}
 	}
@@ -264,4 +264,11 @@ func (p *pass) sizeFits(ctx context.Context) bool {
 		p.reject(faults...)
 	}
 	return len(faults) == 0
+}
+
+// mayServeUnseen reports whether a failed VM may run though no read says so. Without Nodes,
+// nothing else would tell.
+func (p *pass) mayServeUnseen(vm cloud.VM) bool {
+	kind := cloud.KindOfCode(vm.FailureCode)
+	return p.mem.fromVM && vm.Power == "" && kind != cloud.NoCapacity && kind != cloud.OverQuota
 }

@@ -92,3 +92,18 @@ func TestNoDrainReadsItsVMsThoughTheListBucketIsNearlyEmpty(t *testing.T) {
 	s.For(5 * time.Minute)
 	s.equal("ready VMs", s.count(vmIsReady), 21)
 }
+
+func TestFailedMachineWhoseReadsOmitItsPowerIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.absent(t, 1, func(s scene) {
+		s.Nodes, s.NoDrain = pool.NoDrain(nil), true
+		s.mayOmit()
+		s.Until("made", func() bool { return s.Made() == 1 })
+		vm := s.VMs()[0]
+		s.omit(omissions["power state"], replicating)
+		s.Sim.Advance(2 * time.Minute)
+		s.Sim.Inject(fake.FailedButReady(vm.UID, 5*time.Minute))
+		s.For(10 * time.Minute)
+		s.untouched(vm)
+	})
+}
