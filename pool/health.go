@@ -269,6 +269,5 @@ func (p *pass) sizeFits(ctx context.Context) bool {
 // mayServeUnseen reports whether a failed VM may run though no read says so. Without Nodes,
 // nothing else would tell.
 func (p *pass) mayServeUnseen(vm cloud.VM) bool {
-	kind := cloud.KindOfCode(vm.FailureCode)
-	return p.mem.fromVM && vm.Power == "" && kind != cloud.NoCapacity && kind != cloud.OverQuota
+	return p.mem.fromVM && vm.Power == "" && shortageReason(cloud.KindOfCode(vm.FailureCode)) == ReasonMachinesFailed
 }

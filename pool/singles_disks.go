@@ -57,12 +57,10 @@ func (s singles) claimDisks(ctx context.Context) (finished bool) {
 		return false
 	}
 	list, _, err := s.listParts(ctx, cloud.TypeDisk, time.Time{})
-	if err != nil {
-		s.failed(ctx, sweeping, err)
-		return false
+	if err == nil {
+		err = s.claimForShortLived(ctx, list)
 	}
-
-	if err := s.claimForShortLived(ctx, list); err != nil {
+	if err != nil {
 		s.failed(ctx, sweeping, err)
 		return false
 	}
