@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +15,12 @@ import (
 )
 
 const (
-	// deniedAnnotation is since when, on Azure's clock, reads have not found an AzpoolMachine's VM.
-	deniedAnnotation = prefix + "not-found-since"
+	// deniedAnnotation is the span, on Azure's clock, in which no read has found an AzpoolMachine's VM.
+	deniedAnnotation = prefix + "not-found"
 	// longestFalse404 is how long Azure may deny a VM that exists.
 	longestFalse404 = 5 * time.Minute
+	// A span grows in steps of denialStep, since each patch brings another pass, and begins anew after longestUnread.
+	denialStep, longestUnread = 30 * time.Second, 3 * time.Minute
 )
 
 // isGone judges an AzpoolMachine whose VM is no member. After a restart a list may lack a VM that serves, and
@@ -26,14 +29,15 @@ func (p *pass) isGone(ctx context.Context, am *v1alpha1.AzpoolMachine) (bool, er
 	if am.DeletionTimestamp != nil && am.Status.VM != nil && am.Status.VM.Phase == pool.PhaseDeleting {
 		return true, nil
 	}
-	var hasNode, ready bool
+	var hasNode, ready, denied bool
+	var err error
 	if p.workload != nil {
-		var err error
-		if hasNode, ready, err = p.workload.nodeState(ctx, am.Spec.ProviderID); ready || err != nil {
-			return false, err
-		}
+		hasNode, ready, err = p.workload.nodeState(ctx, am.Spec.ProviderID)
 	}
-	switch denied, err := p.isDenied(ctx, am); {
+	if !ready && err == nil {
+		denied, err = p.isDenied(ctx, am)
+	}
+	switch {
 	case err != nil:
 		return false, err
 	case !denied:
@@ -41,13 +45,24 @@ func (p *pass) isGone(ctx context.Context, am *v1alpha1.AzpoolMachine) (bool, er
 	case !hasNode:
 		return true, nil
 	}
-	now := p.backend.ServerTime()
-	if since, err := time.Parse(time.RFC3339, am.Annotations[deniedAnnotation]); err == nil {
-		return now.Sub(since) >= longestFalse404, nil
+	span, lasting := withDenial(am.Annotations[deniedAnnotation], p.backend.ServerTime())
+	if lasting {
+		return true, nil
 	}
-	return false, patch(ctx, p.client, am, func() {
-		metav1.SetMetaDataAnnotation(&am.ObjectMeta, deniedAnnotation, now.UTC().Format(time.RFC3339))
-	})
+	return false, patch(ctx, p.client, am, func() { metav1.SetMetaDataAnnotation(&am.ObjectMeta, deniedAnnotation, span) })
+}
+
+// withDenial adds a 404 to a span of them, and reports whether that has become too long to be false.
+func withDenial(span string, now time.Time) (_ string, lasting bool) {
+	from, to, _ := strings.Cut(span, "/")
+	first, firstErr := time.Parse(time.RFC3339, from)
+	last, lastErr := time.Parse(time.RFC3339, to)
+	if firstErr != nil || lastErr != nil || now.Sub(last).Abs() > longestUnread || first.After(last) {
+		first, last = now, now
+	} else if now.Sub(last) >= denialStep {
+		last = now
+	}
+	return first.UTC().Format(time.RFC3339) + "/" + last.UTC().Format(time.RFC3339), now.Sub(first) >= longestFalse404
 }
 
 func (p *pass) isDenied(ctx context.Context, am *v1alpha1.AzpoolMachine) (bool, error) {

@@ -124,10 +124,12 @@ func TestAFalse404CostsNoMachineThoughItsNodeIsUnready(t *testing.T) {
 	itsReads := fake.Requests{Match: func(r fake.Request) bool { return strings.EqualFold(r.Path, string(unready.ID)) }}
 	s.sim.Inject(fake.StaleLists(fake.Requests{}, 1000*time.Hour), fake.MissingReads(itsReads, 1000*time.Hour))
 	s.restartWithoutStatus(p)
-	s.until("a read has denied the VM", func() bool {
+	isDenied := func() bool {
 		return slices.ContainsFunc(list(s, &v1alpha1.AzpoolMachineList{}).Items, func(am v1alpha1.AzpoolMachine) bool { return am.Annotations[deniedAnnotation] != "" })
-	})
+	}
+	s.until("a read has denied the VM", isDenied)
 	s.setNodeConditions(unready, corev1.ConditionTrue, corev1.NodeReady)
+	s.until("the Ready Node has ended the doubt", func() bool { return !isDenied() })
 	s.sim.ClearFaults()
 	s.settle(2, oldVersion)
 	equal(t, "its Machine", machine, s.machineOf(unready).UID)
