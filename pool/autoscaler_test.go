@@ -109,3 +109,12 @@ func TestScalersNewPoolIsNotReadyBeforeItsFirstNodesAre(t *testing.T) {
 		})
 	}
 }
+
+func TestTheAutoscalerStaysAwayBetweenTheStepsOfAScaleUp(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 24, fake.Switches{TagsFlipLatestModel: true}, func(s scene) {
+		s.Spec.Rollout.Step, s.Spec.Template.Tags = 2, cloud.Tags{"cluster-autoscaler-enabled": "true"}
+		s.within("minutes", int(s.Converge().Minutes()), 1, 25)
+		s.equal("VMs made", s.Made(), 24)
+	})
+}

@@ -76,3 +76,33 @@ func TestDiskThatIsOnlyNamedLikeThoseOfAPoolWithoutAHashStays(t *testing.T) {
 		s.equal("disks left", s.resources(cloud.TypeDisk), []cloud.ID{disk})
 	})
 }
+
+func TestAPoolThatLeavesWithoutStatusWaitsForTheMachinesOfAnEarlierPrefix(t *testing.T) {
+	t.Parallel()
+	for name, leave := range map[string]func(h hosted){"Delete": hosted.deleteAll, "Release": func(h hosted) { h.finish(h.ReleasePass) }} {
+		t.Run(name, func(t *testing.T) {
+			onSingleVMs.absent(t, 3, func(s scene) {
+				s.Spec.Template.ComputerNamePrefix = "first"
+				s.Converge()
+				s.lagLists(time.Hour)
+				s.Spec.Template.ComputerNamePrefix = "second"
+				leave(losesStatus.takesOver(s))
+				s.equal("resources with the pool's tags", len(s.Sim.Leaks(s.Ref())), 0)
+			})
+		})
+	}
+}
+
+func TestMachinesOfAForgottenPrefixAreFoundThoughListsLag(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.absent(t, 2, func(s scene) {
+		s.Spec.Rollout.MaxSurge, s.Spec.Template.ComputerNamePrefix = "1", "first"
+		s.Until("made", func() bool { return s.Made() == 2 })
+		s.lagLists(20 * time.Minute)
+		s.Sim.Advance(time.Second)
+		s.Spec.Template.ComputerNamePrefix = "second"
+		s.Crash()
+		s.Converge()
+		s.serves(2, 4)
+	})
+}

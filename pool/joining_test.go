@@ -8,6 +8,7 @@ import (
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/internal/pooltest"
 	"github.com/azpool/azpool/pool"
 )
 
@@ -97,5 +98,19 @@ func TestOldNodeThatIsUnreadySinceAnUnknownTimeIsNoFailedStart(t *testing.T) {
 		s.Crash()
 		s.For(time.Hour)
 		s.untouched(vms...)
+	})
+}
+
+func TestANodeThatRegistersWhileEarlierRequestsRunIsDrainedFirst(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, 12, pooltest.Spec(pool.KindMachines, 1), fake.Switches{DisksUntagged: true}, func(s scene, seed uint64) {
+		s.settle()
+		s.scale(7)
+		s.Until("made", func() bool { return s.Made() == 7 })
+		s.Sim.Advance(time.Duration(seed) * 3 * time.Second)
+		s.Sim.Inject(fake.SlowRequests(2 * time.Second))
+		s.scale(1)
+		s.Converge()
+		s.equal("VMs", len(s.VMs()), 1)
 	})
 }

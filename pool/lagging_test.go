@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/azpool/azpool/cloud"
+	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/pool"
 )
 
@@ -131,4 +132,17 @@ func TestDeleteDrainsTheNodesThatAKSMadeSinceTheList(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFalse404sInABlipCostNoNodeThatIsYoungerThanTheLists(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 5, func(s scene) {
+		s.lagLists(20 * time.Minute)
+		s.settle()
+		vms := s.VMs()
+		s.Sim.Inject(fake.Unready(vms[0].UID, 2*time.Minute), fake.MissingReads(readsOfVM(vms[0]), 2*time.Minute))
+		s.For(30 * time.Minute)
+		s.untouched(vms...)
+		s.serves(5, 5)
+	})
 }

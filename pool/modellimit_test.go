@@ -231,3 +231,48 @@ func TestADetourEndsOnceItsStandInsFreeNoModel(t *testing.T) {
 		s.equal("sizes", sizes(s.Rig), map[string]int{newSize: s.Count})
 	})
 }
+
+// growHourlyUnderNewTokens rotates the token every 15 minutes for twelve hours.
+func (s scene) growHourlyUnderNewTokens() {
+	for i := range 48 {
+		s.rotateToken()
+		s.For(10 * time.Minute)
+		switch {
+		case i%4 != 0:
+		case !s.Spec.ExternalScaling:
+			s.scale(*s.Spec.Replicas + 1)
+		case s.Sim.Outsider().Autoscale(s.Status.Resource, 1):
+			s.Count++
+		}
+		s.For(5 * time.Minute)
+	}
+}
+
+func TestNoSuccessorIsMadeWhileASlowDrainFreesAModel(t *testing.T) {
+	t.Parallel()
+	onUniform.withTokens(t, 20, func(s scene) {
+		s.Spec.Rollout.AllowSuccessor = true
+		s.handToScaler()
+		s.underAutoscaler("true")
+		set := s.Status.Resource
+		s.Sim.Inject(fake.SlowDetach(6 * time.Minute))
+		s.growHourlyUnderNewTokens()
+		s.noTokenHadExpired()
+		s.equal("the set", s.Status.Resource, set)
+	})
+}
+
+func TestASlowDeleteThatFreesAModelIsLeftToEnd(t *testing.T) {
+	t.Parallel()
+	for _, scaler := range []bool{false, true} {
+		onUniform.withTokens(t, 20, func(s scene) {
+			if scaler {
+				s.handToScaler()
+				s.underAutoscaler("true")
+			}
+			s.Sim.Inject(fake.SlowDelete(8 * time.Minute))
+			s.growHourlyUnderNewTokens()
+			s.noTokenHadExpired()
+		})
+	}
+}

@@ -138,3 +138,14 @@ func TestReplyWithoutAStateDoesNotBringADeletedVMBack(t *testing.T) {
 		s.equal("ready and deleting", []int32{s.Status.Counts.Ready, s.Status.Counts.Deleting}, []int32{3, 1})
 	})
 }
+
+func TestNoDrainRollsUnderADeadline(t *testing.T) {
+	t.Parallel()
+	for _, n := range []int32{12, 30} {
+		onEveryKind.absent(t, n, func(s scene) {
+			s.withoutDrain(nil)
+			s.Spec.Template.Image = newImage
+			s.underDeadline(s.Manager.Reconcile, func() bool { return s.Last.Done })
+		})
+	}
+}

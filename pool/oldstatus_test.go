@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/fake"
 	"github.com/azpool/azpool/pool"
 )
@@ -164,5 +165,19 @@ func TestStatusOfAnOldRolloutEvensOutNoZones(t *testing.T) {
 		s.Status = backup
 		s.For(time.Hour)
 		s.untouched(vms...)
+	})
+}
+
+func TestAnOldStatusDoesNotBringBackTheWaitForAnAvailabilitySet(t *testing.T) {
+	t.Parallel()
+	onMachines.absent(t, 2, func(s scene) {
+		s.Spec.Zones = nil
+		s.dieAfterMaking(cloud.TypeNIC)
+		s.dieAfterMaking(cloud.TypeAvailabilitySet)
+		id := s.resources(cloud.TypeAvailabilitySet)[0]
+		s.ok(s.Sim.Outsider().AddTag(id, "policy", "audited"))
+		s.Sim.Inject(fake.MissingReads(readsOf(cloud.TypeAvailabilitySet), time.Minute))
+		s.lagLists(20 * time.Minute)
+		s.endsWithReadyVMs(2)
 	})
 }

@@ -180,6 +180,9 @@ func (p *pass) resumeState(stored memo) policy.State {
 	state.Witnessed = p.cache.witnessed
 	state.Witnessed.StatusLost = state.Witnessed.StatusLost || isNew
 	state.Unfound = p.config.Existing != nil && (state.Unfound || isNew)
+	if isNew && p.config.Wanted.Template.ComputerNamePrefix != "" {
+		state.Blank = p.now.UTC()
+	}
 	if p.cache.leaving = cmp.Or(p.cache.leaving, state.Leaving, p.now.UTC()); !p.config.Leaving() {
 		p.cache.leaving = time.Time{}
 	}

@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -278,4 +279,14 @@ func (s scene) staysStalled(reason pool.Reason, requestsAnHour int) {
 		})
 	})
 	s.within("requests an hour while stalled", len(requests)/2, 0, requestsAnHour)
+}
+
+// eachSeed runs a scenario in that many worlds, which differ in their timing.
+func eachSeed(t *testing.T, n uint64, spec pool.Spec, switches fake.Switches, play func(s scene, seed uint64)) {
+	t.Helper()
+	for seed := range n {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			play(scene{pooltest.New(t, *spec.DeepCopy(), &fake.Options{Seed: seed, Switches: switches})}, seed)
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package pool_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -89,5 +90,43 @@ func TestALongSweepAfterARestartLeavesThePoolAtRest(t *testing.T) {
 			s.equal("done", s.Pass().Done, true)
 			s.Sim.Advance(s.Last.RequeueAfter)
 		}
+	})
+}
+
+func TestDeleteFindsPartsFarPastTheNumbersOfAnOldStatus(t *testing.T) {
+	t.Parallel()
+	onMachines.switched(t, 1, fake.Switches{CascadeSkipped: true}, func(s scene) {
+		s.lagLists(time.Hour)
+		s.Converge()
+		old := s.Status
+		s.scale(14)
+		s.Converge()
+		for _, vm := range s.VMs() {
+			s.ok(s.Sim.Outsider().DeleteVM(vm.UID))
+		}
+		s.Sim.Advance(5 * time.Minute)
+		for _, node := range s.Sim.Nodes().All() {
+			s.ok(s.Sim.Nodes().Forget(s.T.Context(), s.Ref(), node))
+		}
+		s.Status = old
+		s.Restart()
+		s.Delete()
+	})
+}
+
+func TestALeftoverThatTheFirstRoundFoundOutlastsADenialInTheSecond(t *testing.T) {
+	t.Parallel()
+	onMachines.switched(t, 2, fake.Switches{CascadeSkipped: true}, func(s scene) {
+		s.lagLists(time.Hour)
+		s.Converge()
+		s.Sim.Inject(fake.FailRequests(writesOf(cloud.TypeNIC), http.StatusInternalServerError, "InternalServerError"))
+		s.scale(1)
+		s.Restart()
+		s.Until("a delete has failed", func() bool { return s.Err != nil })
+		s.Sim.ClearFaults()
+		s.Sim.Advance(5 * time.Minute)
+		s.Sim.Inject(fake.MissingReads(readsOf(cloud.TypeNIC), time.Minute))
+		s.For(30 * time.Minute)
+		s.equal("NICs", len(s.resources(cloud.TypeNIC)), 1)
 	})
 }

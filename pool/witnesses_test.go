@@ -1,7 +1,9 @@
 package pool_test
 
 import (
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,4 +78,34 @@ func TestAReplyThatOmitsAUIDDoesNotLiftItsProtection(t *testing.T) {
 		s.For(time.Minute)
 		s.untouched(protected)
 	}
+}
+
+func TestTheSetThatVouchesForADiskOutlastsASweepThatFails(t *testing.T) {
+	t.Parallel()
+	onFlexible.switched(t, 1, allDisksStay, func(s scene) {
+		s.loseBeforeTheClaim()
+		s.Crash()
+		s.Sim.Inject(fake.FailRequests(requestsTo("/disks"), http.StatusInternalServerError, "InternalServerError"))
+		s.deleteFor(10 * time.Minute)
+		s.Sim.ClearFaults()
+		s.Crash()
+		s.Delete()
+	})
+}
+
+func TestANICThatNeverGotItsVMVouchesForADisk(t *testing.T) {
+	t.Parallel()
+	onMachines.switched(t, 2, imageDisksStay, func(s scene) {
+		s.Sim.Inject(fake.ImageWithDisks(oldImage, 0), fake.FailRequests(fake.Requests{Match: func(r fake.Request) bool {
+			return r.IsWrite() && strings.HasSuffix(r.Path, "-1")
+		}}, http.StatusTooManyRequests, "OperationNotAllowed"))
+		s.Until("made", func() bool { return s.Made() == 1 })
+		s.Sim.Advance(20 * time.Second)
+		s.ok(s.Sim.Outsider().DeleteVM(s.VMs()[0].UID))
+		s.Sim.Advance(10 * time.Minute)
+		s.Sim.ClearFaults()
+		s.Crash()
+		s.settle()
+		s.Delete()
+	})
 }

@@ -30,7 +30,7 @@ func (inv *Inventory) Tally(set *Set) (n Tally) {
 			n.Deleting, n.Preempted = n.Deleting+1, n.Preempted+1
 		case m.Deleting():
 			n.Deleting++
-		case m.Missing:
+		case m.Missing && !m.OnlyUnreadable():
 			n.Missing++
 		case m.Provisioning == cloud.Failed && !m.EverReady:
 			n.Live, n.Failed = n.Live+1, n.Failed+1

@@ -30,6 +30,8 @@ type Machine struct {
 	PreemptedAt time.Time
 	// ReturnedAt is when it was last seen to have come back from a delete that no write of ours went over.
 	ReturnedAt time.Time
+	// Hung says that it has come back from a delete that had taken too long.
+	Hung bool
 	// ReadAt is the last read that covered the VM, StatusAt the last with its power, and
 	// ProbedAt the last direct one that found it.
 	ReadAt, StatusAt, ProbedAt time.Time
@@ -44,6 +46,8 @@ type Machine struct {
 	// Missing says that the last direct read, if any, did not find the VM, and Unlisted that
 	// the last list did not.
 	Missing, Unlisted bool
+	// Unreadable is the error with which direct reads have long failed, if they have.
+	Unreadable string
 	// Refuted says that something besides a direct read shows the VM to be gone: a list that
 	// is newer than the VM, or its set's capacity.
 	Refuted bool
@@ -147,6 +151,9 @@ func (m *Machine) Parked(now time.Time) bool {
 // Accountable reports whether a direct read has shown the VM as it stands, so that it can be judged.
 func (m *Machine) Accountable() bool { return m.Confirmed && !m.Missing }
 
+// OnlyUnreadable reports whether nothing says that a missing VM has gone: its reads fail, and a list shows it.
+func (m *Machine) OnlyUnreadable() bool { return m.Unreadable != "" && !m.Unlisted }
+
 // In reports whether the VM is an instance of that set.
 func (m *Machine) In(set *Set) bool { return m.scope == set.key }
 
@@ -176,7 +183,7 @@ func (m *Machine) LackedByList() bool {
 // witness agrees or the reads have long said so. A Ready Node outranks them all, unless the VM
 // was being deleted: a Node stays Ready for a while after its VM.
 func (m *Machine) IsGone(run Absence, nodeReady bool) bool {
-	return m.Missing && !m.Doubtful && (m.Refuted || run.Lasting()) && (!nodeReady || m.SurelyDeleting())
+	return m.Missing && !m.Doubtful && m.Unreadable == "" && (m.Refuted || run.Lasting()) && (!nodeReady || m.SurelyDeleting())
 }
 
 // isAnother reports whether a read shows another VM of the same name.
@@ -249,6 +256,7 @@ func (m *Machine) merge(vm cloud.VM, at time.Time) {
 		if m.Deleting() && !m.DeletePreempted {
 			m.ReturnedAt = at
 		}
+		m.Hung = m.Hung || m.SurelyDeleting() && at.Sub(m.DeletingSince) > Patience
 		m.DeletingSince, m.Deletion, m.DeletePreempted = time.Time{}, "", false
 	} else if !m.Deleting() {
 		m.DeletingSince = at

@@ -227,7 +227,7 @@ func (r *Roster) Read(vm cloud.VM, now time.Time) {
 	m := r.incarnation(vm.ID.Key(), vm, now)
 	m.merge(vm, now)
 	delete(r.buried, m.UID)
-	m.StateOmitted, m.Extensions = vm.Provisioning == "", vm.Extensions
+	m.StateOmitted, m.Extensions, m.Unreadable = vm.Provisioning == "", vm.Extensions, ""
 	m.Confirmed, m.directAt, m.StatusAt, m.ProbedAt, m.ProbedIn = true, now, now, now, r.Pass
 }
 
@@ -241,7 +241,16 @@ func (r *Roster) Missed(m *Machine, now time.Time) {
 	if !m.Missing {
 		r.changes++
 	}
-	m.Missing, m.Doubtful, m.ReadAt = true, false, now
+	m.Missing, m.Doubtful, m.Unreadable, m.ReadAt = true, false, "", now
+}
+
+// Unreadable records that a VM's direct reads have long failed. Unless its Node speaks for it, it is missing.
+func (r *Roster) Unreadable(m *Machine, cause string, now time.Time) {
+	missing := m.Missing || !m.Deleting() && (m.Node == nil || !m.Ready)
+	if m.Unreadable == "" || missing != m.Missing {
+		r.changes++
+	}
+	m.Missing, m.Unreadable, m.ReadAt = missing, cause, now
 }
 
 // Suspect records a VM that no read has shown, and that something else speaks for, such as a

@@ -183,7 +183,7 @@ func (r Instances) followMissing(ctx context.Context, set *inventory.Set) error 
 	}
 	unproven := func() bool {
 		return inv.Any(func(m *inventory.Machine) bool {
-			missed := m.Missing && !m.Deleting() && !m.Refuted && m.ReadAt.After(set.WitnessedAt)
+			missed := m.Missing && m.Unreadable == "" && !m.Deleting() && !m.Refuted && m.ReadAt.After(set.WitnessedAt)
 			return (missed || seemsOver && m.Deleting()) && m.In(set)
 		})
 	}

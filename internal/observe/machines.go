@@ -31,7 +31,7 @@ const (
 func (o *Observer) suspects() (suspects []*inventory.Machine) {
 	routine := 0
 	for _, m := range o.Inv.All() {
-		if m.Deleting() || m.Missing || m.Ready && !o.Inv.NoNodes || o.isFollowed(m) {
+		if m.Deleting() || m.Missing || m.Ready && !o.Inv.NoNodes || o.isFollowed(m) || !o.mayBeRead(m) {
 			continue
 		}
 		last := m.StatusAt
@@ -115,7 +115,10 @@ func (o *Observer) doubted() (ids []cloud.ID) {
 	for _, m := range o.Inv.All() {
 		// The end of a set's deletes is looked for in one go.
 		followed := m.Missing && (o.Inv.IsSetMissing(m.ID) || m.Deleting() && o.Inv.SetOf(m.ID) != nil)
-		if m.Doubtful || o.lookIsDue(m) {
+		if !o.mayBeRead(m) {
+			continue
+		}
+		if m.Doubtful || m.Unreadable != "" || o.lookIsDue(m) {
 			ids = append(ids, m.ID)
 		} else if m.Missing && !followed && o.DueOrRequeue(o.Inv.Absences[m.Key].Recheck()) {
 			missing = append(missing, m)
@@ -189,18 +192,37 @@ func (o *Observer) probe(ctx context.Context, ids []cloud.ID) error {
 	return request.FirstError(o.ProbeEach(ctx, ids[:min(len(ids), policy.MaxBatch)]))
 }
 
-// ProbeEach reads VMs directly, and records what it finds.
+// ProbeEach reads VMs directly, and records what it finds. An unreadable machine gives no error.
 func (o *Observer) ProbeEach(ctx context.Context, ids []cloud.ID) []error {
-	vms := make([]cloud.VM, len(ids))
+	probes := make([]struct {
+		vm            cloud.VM
+		failure       error
+		excused, held bool
+	}, len(ids))
+	for i, id := range ids {
+		m := o.Inv.Find(id)
+		probes[i].excused, probes[i].held = o.isUnreadable(m), !o.mayBeRead(m)
+	}
 	errs := o.UntilError(len(ids), func(i int) (err error) {
-		if vms[i], err = o.GetVM(ctx, ids[i]); errors.Is(err, cloud.NotFound) {
+		p := &probes[i]
+		if p.held {
 			return nil
+		}
+		if p.vm, err = o.GetVM(ctx, ids[i]); err == nil || errors.Is(err, cloud.NotFound) {
+			return nil
+		}
+		if mayBeTheMachines(ctx, err) {
+			if p.failure = err; p.excused {
+				return nil
+			}
 		}
 		return err
 	})
 	for i, id := range ids {
-		if errs[i] == nil {
-			errs[i], o.probes = o.record(ctx, id, vms[i]), o.probes+1
+		if p := probes[i]; p.failure != nil {
+			o.noteUnreadable(o.Inv.Find(id), p.failure)
+		} else if errs[i] == nil && !p.held {
+			errs[i], o.probes = o.record(ctx, id, p.vm), o.probes+1
 		}
 	}
 	return errs
@@ -222,6 +244,9 @@ func (o *Observer) record(ctx context.Context, id cloud.ID, vm cloud.VM) error {
 	known := inv.Find(id)
 	if found || known != nil {
 		o.machineReads++
+	}
+	if known != nil && len(inv.Absences) > 0 {
+		delete(inv.Absences, unreadableKey(known))
 	}
 	if found && id.Is(cloud.TypeInstance) && inv.SetOf(id) == nil {
 		if _, err := o.ReadSet(ctx, id.Parent()); err != nil {

@@ -87,7 +87,7 @@ func (r SingleVMs) Read(ctx context.Context) error {
 	var going, unchecked []*inventory.Machine
 	unproven := false
 	for _, m := range r.Inv.All() {
-		unproven = unproven || m.Missing && !m.Refuted && !m.Doubtful && !m.ReadAt.Before(mem.ListedAt)
+		unproven = unproven || m.Missing && !m.Refuted && !m.Doubtful && m.Unreadable == "" && !m.ReadAt.Before(mem.ListedAt)
 		if m.Deleting() && !m.Missing && r.DueOrRequeue(r.NextCheck(m)) {
 			going = append(going, m)
 			if m.ReadAt.Sub(m.DeletingSince) < cmp.Or(mem.deleteTime, typicalDelete)/2 && !deletesQuickly(m) {

@@ -119,7 +119,7 @@ func (d *Decision) describeMembers(c *Conclusion) {
 			c.OldestWrite = max(c.OldestWrite, d.Now.Sub(m.vm.Started()))
 		}
 		// Its Node, a list and a direct read agree. That will do for a report, though not yet for a write.
-		if m.absent() && m.vm.Unlisted && !m.Deleting && !m.Ready {
+		if m.seemsAbsent() && m.vm.Unlisted && !m.Deleting && !m.Ready {
 			continue
 		}
 		shown := d.public(m)
@@ -150,13 +150,13 @@ func (c *Conclusion) wasOnlyPaced(e Ending) bool {
 	return e.Decision == nil && len(c.Waits) == 1 && c.Waits[0].Reason == ReasonBusy
 }
 
-// Pacing is the message of a wait for the pool's own share of requests.
-const Pacing = "pacing requests to stay within Azure's limits"
+// Pacing is the wait for the pool's own share of requests.
+var Pacing = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
 
 // onlyMakesSure reports whether a pool that was at rest looks as it should, and only has a search to end as soon as it may.
 func (c *Conclusion) onlyMakesSure(e Ending) bool {
 	d := e.Decision
-	searching := len(c.Waits) == 1 && (c.Waits[0].Message == Pacing || c.Waits[0].Reason == ReasonInconsistentReads && c.RequeueAfter() == AtOnce)
+	searching := len(c.Waits) == 1 && (c.Waits[0] == Pacing || c.Waits[0].Reason == ReasonInconsistentReads && c.RequeueAfter() == AtOnce)
 	return d != nil && !c.Done && !d.cfg.Leaving() && c.State.Progress.At.IsZero() && len(c.Errors)+len(c.Actions) == 0 &&
 		c.Counts.Total == c.Counts.Desired && c.Counts.Updated == c.Counts.Desired && !d.standbysWait && searching
 }
@@ -188,6 +188,10 @@ func (c *Conclusion) trackProgress(e Ending) {
 		if lacks := max(0, d.budget.Replicas-ready); lacked == 0 || lacks < lacked {
 			lacked = lacks
 		}
+	}
+	// An operation that hangs gets no more time from a change that has to wait for it.
+	if d := e.Decision; d != nil && d.awaitsOperation && len(c.Actions) == 0 && last.Intent != intent {
+		last.Intent, last.Distance = intent, distance
 	}
 	if last.Intent != intent && !e.Rehearsal || distance < last.Distance || last.At.IsZero() {
 		*last = Progress{Intent: intent, At: c.Now.UTC()}

@@ -148,15 +148,19 @@ func (k conditioner) stalled() Condition {
 // needsAPerson are the causes that no progress elsewhere in the pool does anything about.
 var needsAPerson = []Reason{ReasonInvalidSpec, ReasonNeedsSuccessor, ReasonNewPrincipal, ReasonHalted, ReasonRolledBack, ReasonRefused}
 
-// needsAzure are those that end once Azure supplies or deletes a machine.
-var needsAzure = []Reason{ReasonQuota, ReasonNoCapacity, ReasonDeleting}
+// needsAzure are those that end once Azure supplies a machine, and aboutOneMachine once that one has gone.
+var (
+	needsAzure      = []Reason{ReasonQuota, ReasonNoCapacity}
+	aboutOneMachine = []Reason{ReasonDeleting, ReasonDrainBlocked}
+)
 
 // lastingStall keeps the last pass's stall for as long as its cause stands, though the pool repairs or grows meanwhile.
 func (k conditioner) lastingStall() Condition {
 	before := k.before(Stalled)
 	sameIntent := k.State.Progress.Intent == k.e.State.Progress.Intent
 	// To make up for a loss is no progress past its cause.
-	noFurther := slices.Contains(needsAzure, before.Reason) && sameIntent && k.State.Progress.Lacked > 0 && k.State.Progress.Lacked == k.e.State.Progress.Lacked
+	noFurther := slices.Contains(needsAzure, before.Reason) && sameIntent && k.State.Progress.Lacked > 0 && k.State.Progress.Lacked == k.e.State.Progress.Lacked ||
+		slices.Contains(aboutOneMachine, before.Reason) && sameIntent
 	if before.Status != True || !slices.Contains(needsAPerson, before.Reason) && !noFurther {
 		return Condition{}
 	}

@@ -82,7 +82,7 @@ func TestAStepThatWasHeldUpBecomesAWait(t *testing.T) {
 func TestAPoolAtRestKeepsItsConditionsWhileItsSearchIsPaced(t *testing.T) {
 	s := atRest("loose")
 	before, d, said := conclude(s.decide(t)).Conditions, s.decide(t), &Report{Now: noon}
-	said.Wait(ReasonBusy, Pacing)
+	said.Add(Pacing)
 	c := Conclude(Ending{Config: &s.cfg, Goal: ToReconcile, Decision: d, State: d.State, Said: said, Conditions: before})
 	if c.Done || !slices.Equal(c.Conditions, before) || !c.State.Progress.At.IsZero() {
 		t.Errorf("the conclusion is %+v", c)

@@ -86,6 +86,8 @@ type Decision struct {
 	outage bool
 	// awaitsWorkloads says that the rollout is held until displaced pods are known to start.
 	awaitsWorkloads bool
+	// awaitsOperation says that a group which rolls itself is busy, and so takes no change of the spec.
+	awaitsOperation bool
 	// steering says that the pass got as far as judging the rollout, and doneAsItIs that it has nothing to do or prove.
 	steering, doneAsItIs bool
 	// undecided says that the reads were too doubtful to judge the pool by.

@@ -81,10 +81,12 @@ func (d *Decision) wantsDetour(s *setback, good *Blueprint) bool {
 	case s.retry == onChange, s.retry == inSurge && waitsForRetry, d.scalerUsesModel() && waitsForRetry && !d.isPaused(good):
 		return true
 	// The rollout would take a machine of the detour's first of all, for not being Ready.
-	case d.count(func(m *member) bool { return m.Joining && m.Outdated != "" }) > 0, d.snap.Unseen > 0 && g != nil && d.modelDiffers(g, d.target):
+	case d.count(func(m *member) bool { return (m.Joining || failedToRejoin(m)) && m.Outdated != "" }) > 0, d.snap.Unseen > 0 && g != nil && d.modelDiffers(g, d.target):
 		return true
 	}
-	return d.lacks() > 0 && (s.retry == inSurge || d.belowFloor() > 0) && !d.isPaused(good)
+	// A machine whose reimage has failed holds the slot of one that is lacking.
+	lacks := d.lacks() + d.count(func(m *member) bool { return isRebuilding(m) && m.vm.Rebuild.Failed > 0 })
+	return lacks > 0 && (s.retry == inSurge || d.belowFloor() > 0) && !d.isPaused(good)
 }
 
 func (d *Decision) scalerUsesModel() bool { return d.cfg.ExternalScaling && d.can.HoldsModel }

@@ -22,8 +22,15 @@ func (d *Decision) explain(r *Report) {
 		if !m.Ready && !m.Deleting && m.Dead == "" && vm.Provisioning == cloud.Failed && len(r.Troubles) == 0 {
 			r.Trouble(ReasonMachinesFailed, "%s is Failed and not Ready%s", m.Name, suffix(vm.FailureCode))
 		}
+		if vm.Unreadable != "" {
+			r.Block(ReasonAzureError, "%s cannot be read: %s", m.Name, vm.Unreadable)
+			r.Trouble(ReasonAzureError, "%s cannot be read: %s", m.Name, vm.Unreadable)
+		}
+		if vm.Hung && (m.Deleting || !isStanding(m)) {
+			r.Trouble(ReasonDeleting, "an earlier deletion of %s hung", m.Name)
+		}
 		switch {
-		case m.kept:
+		case m.kept, vm.Unreadable != "":
 		case m.Deleting && d.Now.Sub(vm.DeletingSince) > slowDelete/2:
 			why := fmt.Sprintf("Azure has been deleting %s since %s", m.Name, FormatTime(vm.DeletingSince))
 			r.Wait(ReasonDeleting, "%s", why)

@@ -52,14 +52,17 @@ func (d *Decision) recordFailures() {
 	}
 
 	last := map[bool]*cloud.Error{}
-	for _, m := range d.filter(func(m *member) bool { return !m.counted && failedToJoin(m) }) {
+	for _, m := range d.filter(func(m *member) bool { return !m.counted && (failedToJoin(m) || failedToRejoin(m)) }) {
 		ofDetour := m.Outdated != ""
 		// It was made before the spec changed.
 		if d.countFailure(m); ofDetour && !m.Created.After(d.State.Trial.After) {
 			continue
 		}
-		vm := m.vm
-		failure := d.scrubbed(&cloud.Error{Kind: cloud.KindOfCode(vm.FailureCode), Op: "create " + m.Name, Code: vm.FailureCode, Message: vm.FailureMessage})
+		vm, op := m.vm, "create "
+		if isRebuilding(m) {
+			op = "reimage "
+		}
+		failure := d.scrubbed(&cloud.Error{Kind: cloud.KindOfCode(vm.FailureCode), Op: op + m.Name, Code: vm.FailureCode, Message: vm.FailureMessage})
 		if cause := m.extension.Failure; cause != nil {
 			failure = d.scrubbed(&cloud.Error{Kind: cause.Kind, Op: failure.Op, Code: cause.Code, Message: cause.Message})
 		} else if vm.FailureCode == "" {
@@ -86,7 +89,8 @@ func (d *Decision) recordFailures() {
 	}
 }
 
-func failedToJoin(m *member) bool { return m.neverReady && m.failure() != "" }
+func failedToJoin(m *member) bool   { return m.neverReady && m.failure() != "" }
+func failedToRejoin(m *member) bool { return isRebuilding(m) && m.failure() != "" }
 
 // backoff returns the target's, or else the one of the detours that are taken for it.
 func (s *State) backoff(ofDetour bool) *Backoff {
@@ -165,7 +169,7 @@ func (d *Decision) Learn(state State, bans supply.Bans, step Step, o Outcome) Le
 		if o.Denied == "" || o.Denied == MachineRead {
 			witnessed.LastDrain = d.Now
 		}
-		if o.Denied == "" {
+		if o.Denied == "" && !d.snap.Nodes.None {
 			witnessed.DrainsWait = time.Time{}
 		}
 	case Undrain:

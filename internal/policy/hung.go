@@ -13,11 +13,39 @@ import (
 // stays on its way out, and each count that is written from then on allows for both.
 
 const (
-	// A delete is waited for during PreemptAfter if the pool is short or an outside scaler waits. Otherwise it gets
-	// slowDelete, which doubles for a machine whose delete has been preempted before.
+	// slowDelete is how long a delete is waited for as a rule. That doubles for a machine whose delete has been preempted before.
 	slowDelete    = 30 * time.Minute
 	mostDoublings = 3
 )
+
+// haste is how badly a write is needed that waits for a delete.
+type haste int
+
+const (
+	unhurried haste = iota
+	// pressed is for an outside scaler, or for a model that is to be freed.
+	pressed
+	// short is for a pool that cannot serve as it should.
+	short
+)
+
+// patienceFor is how long a member's delete is waited for.
+func (d *Decision) patienceFor(m *member, h haste) time.Duration {
+	doublings := d.holdOn(OnMachine(Delete, m.vm)).Failures
+	switch {
+	// Its delete has outlasted one such write, and loses nothing by another.
+	case m.vm.PreemptedAt.After(m.vm.DeletingSince):
+		return 0
+	case h == short:
+		return PreemptAfter
+	case h == unhurried:
+		return slowDelete << min(doublings, mostDoublings)
+	// The delete may only be slow, and is then the quickest way to free a model.
+	case d.isAtModelLimit():
+		doublings++
+	}
+	return min(PreemptAfter<<min(doublings, mostDoublings), slowDelete)
+}
 
 func (d *Decision) deleteHangs(m *member) bool {
 	return m.Deleting && d.Now.Sub(m.vm.DeletingSince) > PreemptAfter
@@ -26,20 +54,13 @@ func (d *Decision) deleteHangs(m *member) bool {
 // getPastHungDeletes adds that write for each group that has one and that another step is waiting for.
 func (d *Decision) getPastHungDeletes() {
 	for _, g := range d.snap.Groups {
-		waited, urgent := d.waitsFor(g)
+		waited, h := d.waitsFor(g)
 		var hung []string
 		for _, m := range d.members {
 			if m.group != g || !m.Deleting || m.vm.DeletePreempted {
 				continue
 			}
-			patience := slowDelete << min(d.holdOn(OnMachine(Delete, m.vm)).Failures, mostDoublings)
-			if m.vm.PreemptedAt.After(m.vm.DeletingSince) {
-				// Its delete has outlasted one such write, and loses nothing by another.
-				patience = 0
-			} else if urgent {
-				patience = PreemptAfter
-			}
-			waited, hung = waited && d.DueOrRequeue(m.vm.DeletingSince.Add(patience)), append(hung, m.Name)
+			waited, hung = waited && d.DueOrRequeue(m.vm.DeletingSince.Add(d.patienceFor(m, h))), append(hung, m.Name)
 		}
 		step := Step{Verb: PreemptDeletes, Group: g, Tags: g.Tags, Reason: "the pool cannot wait for the deletion of " + FirstFew(hung)}
 		// A delete's operation also waits for the creates that it went over.
@@ -54,20 +75,34 @@ func (d *Decision) getPastHungDeletes() {
 	}
 }
 
-// waitsFor reports whether a step is to write to a group, and whether the pool cannot serve as it should without that.
-func (d *Decision) waitsFor(g *inventory.Group) (waited, urgent bool) {
+// waitsFor reports whether a step is to write to a group, and how badly the pool needs that.
+func (d *Decision) waitsFor(g *inventory.Group) (waited bool, h haste) {
 	if !d.can.HoldsModel || d.count(isLive) == len(d.members) && !d.snap.DeletesConflict {
-		return false, false
+		return false, unhurried
 	}
 	for _, step := range d.Steps {
 		// Without Nodes a machine is chosen only when it can go at once.
-		if step.Group == g && step.Verb != WatchGroup || step.Verb == Drain && d.snap.Nodes.None {
-			waited, urgent = true, urgent || (step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling
-			// A machine that waits to be rebuilt is not lacking, but neither does it serve.
-			urgent = urgent || step.Verb == Upgrade && d.count(isAvailable) < d.budget.Floor()
+		if (step.Group != g || step.Verb == WatchGroup) && (step.Verb != Drain || !d.snap.Nodes.None) {
+			continue
+		}
+		switch waited = true; {
+		// A machine that waits to be rebuilt is not lacking, but neither does it serve.
+		case step.Verb == Upgrade && d.count(isAvailable) < d.budget.Floor():
+			h = short
+		case (step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling:
+			h = max(h, pressed)
 		}
 	}
-	return waited, waited && (urgent || d.lacks() > 0)
+	if !waited {
+		return false, unhurried
+	}
+	switch lacks := d.lacks(); {
+	case lacks > d.count(func(m *member) bool { return m.Broken == freesAModel && m.Available() }):
+		h = short
+	case lacks > 0:
+		h = max(h, pressed)
+	}
+	return true, h
 }
 
 // mayReturn is by how many a group's count must rise at least, for its hung machines. If these do not come
@@ -99,7 +134,8 @@ func (d *Decision) hasRoomToReturn(g *inventory.Group) bool {
 
 // isStuck reports whether a member cannot be drained or deleted.
 func (d *Decision) isStuck(m *member) bool {
-	return d.deleteHangs(m) || m.Drain == rollout.Blocked && !m.Deleting || len(d.in.Holds) > 0 && d.holdOn(OnMachine(Delete, m.vm)).Wait.Overdue
+	return d.deleteHangs(m) || m.Drain == rollout.Blocked && !m.Deleting || m.vm.Unreadable != "" && !m.Available() ||
+		len(d.in.Holds) > 0 && d.holdOn(OnMachine(Delete, m.vm)).Wait.Overdue
 }
 
 // slotsAreStuck reports whether such machines hold all of the surge, and no other is about to free a slot.

@@ -71,6 +71,9 @@ func (d *Decision) forPlanner(m *member) rollout.Member {
 	// An outside scaler may have removed it, and then wants no replacement.
 	case m.absent() && (!d.cfg.ExternalScaling || m.Drain != rollout.NotDraining):
 		planned.Deleting = true
+	// It can be neither judged nor deleted, so another serves in its place.
+	case m.vm.Missing && m.vm.OnlyUnreadable() && !m.Ready && !m.Protected && !d.outage && !d.cfg.RepairDisabled:
+		planned.Deleting = true
 	case m.vm.Missing && !m.Deleting:
 		return onItsWay(m)
 	case m.vm.Rebuilding() && !m.Deleting && !m.named && !d.cfg.Leaving():
@@ -216,11 +219,7 @@ func (d *Decision) drain(plan rollout.Plan) {
 			drains = append(drains, t)
 		}
 	}
-	if since := &d.State.Witnessed.DrainsWait; len(drains) == 0 {
-		*since = time.Time{}
-	} else if since.IsZero() {
-		*since = d.Now
-	}
+	d.timeDrains(len(drains) > 0 || d.snap.Nodes.None && len(plan.Delete) > 0)
 	// Without Nodes a drain costs nothing and lasts for one pass, and a group that goes whole needs them all in it.
 	if d.snap.Nodes.None && d.can.RollsItself && d.cfg.Leaving() && len(drains) > 0 {
 		d.add(Step{Verb: Drain, Targets: drains})
@@ -228,6 +227,18 @@ func (d *Decision) drain(plan rollout.Plan) {
 		d.addFor(Drain, drains)
 	}
 	d.continueDrains(plan.Continue)
+}
+
+// timeDrains keeps DrainsWait. Without Nodes a drain is void if its pass ends before the delete, so only that ends the wait.
+func (d *Decision) timeDrains(wanted bool) {
+	since := &d.State.Witnessed.DrainsWait
+	sentSince := func(m *member) bool { return m.vm.SurelyDeleting() && !m.vm.DeletingSince.Before(*since) }
+	switch {
+	case !wanted:
+		*since = time.Time{}
+	case since.IsZero(), d.snap.Nodes.None && slices.ContainsFunc(d.members, sentSince):
+		*since = d.Now
+	}
 }
 
 func (d *Decision) continueDrains(steps []rollout.Step) {
@@ -283,7 +294,8 @@ func (d *Decision) withoutThoseKept(targets []Target) []Target {
 
 // deletable are the drained machines that may go now.
 func (d *Decision) deletable(plan rollout.Plan) []Target {
-	return d.unheld(Delete, d.withinScalersCount(d.withoutThoseKept(d.targets(plan.Delete))))
+	targets := d.unheld(Delete, d.withinScalersCount(d.withoutThoseKept(d.targets(plan.Delete))))
+	return slices.DeleteFunc(targets, func(t Target) bool { return t.Unreadable != "" })
 }
 
 // delete adds a step for the drained machines of each group that removes its own, or one for them all.

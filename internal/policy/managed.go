@@ -178,7 +178,7 @@ func (d *Decision) isBusy(g *inventory.Group) bool {
 	default:
 		d.Wait(ReasonBusy, "the %s is %s", g.Noun, g.State)
 	}
-	d.Moving = true
+	d.Moving, d.awaitsOperation = true, true
 	return true
 }
 

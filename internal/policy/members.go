@@ -87,6 +87,11 @@ func isDue(m *member) bool { return m.Outdated != "" && !m.Protected && !m.spare
 // absent reports whether a member is missing and nothing says that it exists, not even a list.
 // It keeps its slot, as one that is being deleted does, and is replaced within the surge.
 func (m *member) absent() bool {
+	// A list may be older than a machine that has served, and only a spot machine is expected to vanish.
+	return m.seemsAbsent() && (m.Drain != rollout.NotDraining || m.vm.Refuted || !m.vm.EverReady || m.vm.Spot)
+}
+
+func (m *member) seemsAbsent() bool {
 	disputed := m.Ready && !m.Deleting && m.Drain == rollout.NotDraining
 	return m.vm.Missing && !disputed && (m.Drain != rollout.NotDraining || m.vm.Unlisted && (!m.vm.Fresh || !m.Joining))
 }

@@ -92,7 +92,7 @@ func (d *Decision) usesOneModel(g *inventory.Group) bool {
 func (d *Decision) freeModels(g *inventory.Group) {
 	known, refusal := &d.State.Models, d.holdOn(ModelOf(g.ID, d.blueprint))
 	refused := isForModels(refusal) && (!d.holdsModel(g) || d.identitiesAreSpent(g))
-	stale := d.modelIsStale(g)
+	stale := d.timeWithoutModel(g) > tokenOutlasts
 	var cohorts [][]*member
 	if refused || !d.usesOneModel(g) {
 		cohorts = d.modelCohorts(g)
@@ -136,7 +136,7 @@ func (d *Decision) freeModels(g *inventory.Group) {
 	})
 	// Stand-ins may find no slot, or fail for the very token that cannot be renewed.
 	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && (d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas) &&
-		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.isUnderWay))
+		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.isUnderWay) && d.count(d.isAboutToGo) == 0)
 	if overdue || len(cohorts) == 0 && refused && !awaitsTry && d.count(isLive) == len(d.members) {
 		if d.State.Witnessed.NoModelToFree = true; !d.cfg.AllowSuccessor {
 			d.Block(ReasonNeedsSuccessor, "%s, and none can be freed; raise rollout.maxSurge, or set rollout.allowSuccessor to move the nodes to a new set", refusal.Wait.Message)
@@ -148,13 +148,13 @@ func (d *Decision) freeModels(g *inventory.Group) {
 	d.condemnCohorts(cohorts, owed, awaitsTry)
 }
 
-// modelIsStale reports whether a group has long lacked the present bootstrap data, as it may behind a hung delete.
-func (d *Decision) modelIsStale(g *inventory.Group) bool {
+// timeWithoutModel keeps and returns the time for which a group has lacked the present bootstrap data, as it may behind a hung delete.
+func (d *Decision) timeWithoutModel(g *inventory.Group) time.Duration {
 	since := &d.State.Witnessed.ModelDue
 	if *since = cmp.Or(*since, d.Now); d.holdsModel(g) {
 		*since = time.Time{}
 	}
-	return !since.IsZero() && d.Now.Sub(*since) > tokenOutlasts
+	return d.Now.Sub(cmp.Or(*since, d.Now))
 }
 
 // modelIsAboutToBeFreed reports whether a machine that frees one can be deleted now.
@@ -187,3 +187,5 @@ func (d *Decision) condemnCohorts(cohorts [][]*member, owed int, onlyBegun bool)
 		}
 	}
 }
+
+func (d *Decision) isAboutToGo(m *member) bool { return m.Drain == rollout.Drained && !d.isStuck(m) }

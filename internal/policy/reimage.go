@@ -30,6 +30,10 @@ const (
 
 func isRebuilding(m *member) bool { return m.vm.Rebuilding() }
 
+func hasRebuildAhead(m *member) bool {
+	return isRebuilding(m) && !m.givenUp && !m.named && !m.vm.Missing
+}
+
 // canRebuild reports whether a reimage could bring a member to the present model.
 func (d *Decision) canRebuild(m *member) bool {
 	g := d.snap.Current
@@ -112,7 +116,7 @@ func (d *Decision) rebuild(plan *rollout.Plan, aside *[]Target, mayCreate bool) 
 		model = g.Tags.Get(revision.TagRevision)
 	}
 	steps, underWay := map[Verb][]Target{}, 0
-	for _, m := range d.filter(func(m *member) bool { return isRebuilding(m) && !m.givenUp && !m.named && !m.vm.Missing }) {
+	for _, m := range d.filter(hasRebuildAhead) {
 		underWay++
 		switch verb, t := d.nextForRebuild(m, model); {
 		case verb == RecordRebuilds && m.vm.Node == nil:
@@ -223,7 +227,7 @@ func (d *Decision) nextForRebuild(m *member, model string) (Verb, Target) {
 
 // isNextTry reports whether a failed rebuild is the one with which a pool that is short tries its halted revision again.
 func (d *Decision) isNextTry(m *member) bool {
-	rebuilding := d.filter(func(o *member) bool { return isRebuilding(o) && !o.givenUp && !o.named && !o.vm.Missing })
+	rebuilding := d.filter(hasRebuildAhead)
 	return d.count(isAvailable) < d.budget.Replicas && !slices.ContainsFunc(rebuilding, func(o *member) bool { return o.failure() == "" }) &&
 		m == slices.MinFunc(rebuilding, func(a, b *member) int { return a.vm.Rebuild.At.Compare(b.vm.Rebuild.At) })
 }

@@ -45,6 +45,8 @@ type State struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Leaving is when Delete or Release was first called.
 	Leaving time.Time `json:"leaving,omitzero"`
+	// Blank is when a pool with a computerNamePrefix found itself without a Status. It may have had another prefix until then.
+	Blank time.Time `json:"blank,omitzero"`
 	// Untraced says that machines may have gone since then of which Status knows nothing, as it was lost or rewound.
 	Untraced bool `json:"untraced,omitempty"`
 
@@ -149,7 +151,7 @@ func (s State) Resumed(cfg *Config, now time.Time) State {
 			s.Backoff = Backoff{}
 		}
 	}
-	times := []*time.Time{&s.Progress.At, &s.Backoff.At, &s.DetourBackoff.At, &s.StandbyBackoff.At, &s.QuotaAsked, &s.Leaving}
+	times := []*time.Time{&s.Progress.At, &s.Backoff.At, &s.DetourBackoff.At, &s.StandbyBackoff.At, &s.QuotaAsked, &s.Leaving, &s.Blank}
 	if s.Operation != nil {
 		s.Operation = new(*s.Operation)
 		times = append(times, &s.Operation.Started)

@@ -121,11 +121,11 @@ func (b Backoff) wait() Wait {
 	return Wait{Reason: b.Reason, Message: fmt.Sprintf("%s; next try at %s", b.Message, FormatTime(b.Until())), Overdue: b.Failures > 1 && b.Reason != ReasonBusy}
 }
 
-// successes counts the machines that were made and became Ready since the last failure.
+// successes counts the machines that were made or rebuilt, and became Ready since the last failure.
 func (d *Decision) successes(ofDetour bool) int {
 	at := d.State.backoff(ofDetour).At
 	return d.count(func(m *member) bool {
-		return m.Ready && m.vm.FirstSeen.After(at) && m.vm.Since.After(at) && (m.Outdated != "") == ofDetour
+		return m.Ready && (m.vm.FirstSeen.After(at) || m.vm.ActedAt.After(at) && m.vm.Rebuild.Done) && m.vm.Since.After(at) && (m.Outdated != "") == ofDetour
 	})
 }
 

@@ -130,7 +130,7 @@ func judge(e *cloud.Error, failures int) (wait policy.Wait, delay time.Duration,
 	wait = policy.Wait{Reason: policy.ReasonAzureError, Message: policy.Describe(e)}
 	switch {
 	case e.Kind == cloud.Throttled && e.Code == cloud.CodePaced:
-		return policy.Wait{Reason: policy.ReasonBusy, Message: policy.Pacing}, max(e.RetryAfter, shortestPause), false
+		return policy.Pacing, max(e.RetryAfter, shortestPause), false
 	case e.Kind == cloud.Throttled && e.Code == cloud.CodePaused:
 		return policy.Wait{Reason: policy.ReasonThrottled, Message: e.Op + ": Azure has throttled requests of this kind"}, max(e.RetryAfter, shortestPause), false
 	case e.Kind == cloud.Throttled:

@@ -5,10 +5,12 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/internal/inventory"
 	"github.com/azpool/azpool/internal/names"
+	"github.com/azpool/azpool/internal/policy"
 	"github.com/azpool/azpool/internal/provision"
 	"github.com/azpool/azpool/internal/template"
 )
@@ -119,6 +121,26 @@ func (p *pool) ruleOutOtherStems(ctx context.Context, first *provision.Request, 
 	delete(p.Inv.Absences, keyFirstNIC)
 	mem.stemsListed = true
 	return p.followUsers(list.ByPool[p.Config.Ref]...)
+}
+
+// noteListedStems ends the doubt about other stems, for a pool that is leaving, once a list shows any of its machines.
+func (p *pool) noteListedStems() {
+	if p.State.Blank.IsZero() || !p.Config.Leaving() {
+		return
+	}
+	if listed, _ := p.highest(); listed >= 0 || p.mem.stemsListed {
+		p.State.Blank = time.Time{}
+	}
+}
+
+// awaitsOtherStems holds a pool that is leaving, and so makes no NIC, until no list can be older than its Status.
+func (p *pool) awaitsOtherStems() bool {
+	wholeAt := p.State.Blank.Add(inventory.WorstLag)
+	if p.State.Blank.IsZero() || !p.VMs.ListedAt.Before(wholeAt) {
+		return false
+	}
+	p.Wait(policy.ReasonCleaningUp, "Status does not tell of an earlier computerNamePrefix; watching the lists for its machines until %s", policy.FormatTime(wholeAt))
+	return true
 }
 
 // numberOf returns the number in a VM's name, if that has one of the pool's stems.

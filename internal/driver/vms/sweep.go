@@ -244,7 +244,7 @@ func (p *pool) isEmpty(ctx context.Context, set *inventory.Set) bool {
 // shown them. Then the direct reads are repeated once a false 404 would have passed.
 func (p *pool) nothingIsLeft(ctx context.Context) bool {
 	mem := p.mem
-	if !p.verify(ctx) {
+	if !p.verify(ctx) || p.awaitsOtherStems() {
 		return false
 	}
 	vouched := !mem.sweeps.disputed && !mem.newest.IsZero() && p.Clocks().Azure.Sub(mem.newest) > inventory.LongAgo

@@ -119,6 +119,7 @@ func (p *pool) Read(ctx context.Context) error {
 		return err
 	}
 	p.learnStems()
+	p.noteListedStems()
 	p.findVacated(ctx)
 	var last cloud.ID
 	for _, m := range p.Inv.All() {
