@@ -40,3 +40,24 @@ func TestDeleteEndsThoughASearchNamesAVMTwice(t *testing.T) {
 		restarts.takesOver(s).deleteAll()
 	})
 }
+
+// scarcePartReads is a backend that lets only a few parts be read at a time.
+type scarcePartReads struct {
+	*fake.Cloud
+	reads map[time.Time]int
+}
+
+func (b scarcePartReads) GetPart(ctx context.Context, id cloud.ID) (cloud.Part, error) {
+	if b.reads[b.Now()]++; b.reads[b.Now()] > 6 {
+		return cloud.Part{}, &cloud.Error{Kind: cloud.Throttled, RetryAfter: time.Minute}
+	}
+	return b.Cloud.GetPart(ctx, id)
+}
+
+func TestDeleteEndsThoughItsSearchForPartsIsThrottledForLong(t *testing.T) {
+	t.Parallel()
+	onMachines.running(t, 12, func(s scene) {
+		s.Backend, s.Options.Parallel = scarcePartReads{s.Sim, map[time.Time]int{}}, 1
+		restarts.takesOver(s).deleteAll()
+	})
+}

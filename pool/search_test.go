@@ -86,3 +86,25 @@ func TestAnOutsidersInstanceIsFoundThoughThePassThatSawTheCapacityFailed(t *test
 		s.equal("VMs", len(s.VMs()), 1)
 	})
 }
+
+func TestAMachineIsFoundThatIsNumberedFarBelowAGhostInTheList(t *testing.T) {
+	t.Parallel()
+	onMachines.running(t, 40, func(s scene) {
+		vms := s.VMs()
+		for _, vm := range vms[2:39] {
+			s.Spec.Remove = append(s.Spec.Remove, vm.UID)
+		}
+		s.scale(3)
+		s.settle()
+		s.For(2 * time.Hour)
+		s.lagLists(time.Hour)
+		s.Spec.Remove = []string{vms[39].UID}
+		s.scale(2)
+		s.Converge()
+		s.scale(3)
+		s.Until("made", func() bool { return s.Made() == 41 })
+		s.scale(6)
+		losesStatus.takesOver(s).reconcileFor(30 * time.Minute)
+		s.serves(6, 44)
+	})
+}

@@ -156,6 +156,9 @@ func (p *pool) unlistedNames() []cloud.ID {
 	}
 	wanted := p.stemOf(&p.Config.Wanted.Template)
 	ids := p.Inv.Unknown(wanted.ids, from, max(highest+1, known.To)+ahead)
+	// Once the higher ones have gone, numbers go on from the last machine that serves, which a list may not tell.
+	next := p.highestServing() + 1
+	ids = append(ids, p.Inv.Unknown(wanted.ids, next, min(from, next+ahead))...)
 	// A list that shows a VM of the wanted stem can lack, of the others, only those that a detour or a rollback has made since.
 	if shown, _ := p.Inv.Highest(wanted.ids); shown >= 0 {
 		from, ahead = shown+1, inventory.LookAhead
@@ -175,6 +178,17 @@ func (p *pool) unlistedNames() []cloud.ID {
 		}
 	}
 	return ids
+}
+
+// highestServing returns the highest number among the Ready machines, or -1.
+func (p *pool) highestServing() int {
+	highest := -1
+	for _, m := range p.Inv.All() {
+		if number, ours := p.numberOf(m.Name); ours && m.Ready && !m.Deleting() && !m.Missing {
+			highest = max(highest, number)
+		}
+	}
+	return highest
 }
 
 // adoptees are the VMs that the spec points at, by their IDs or by that of their set. A list may show them with

@@ -183,7 +183,7 @@ func (p *pool) sweepOnce(ctx context.Context, lists *leftovers, settled bool) bo
 	if !throttled || !settled {
 		sweeps.at = lists.oldest
 	}
-	sweeps.pending, sweeps.listsBehind, sweeps.disputed = len(left) > 0 && !lists.unread, lists.behind, lists.disputed()
+	sweeps.pending, sweeps.listsBehind, sweeps.disputed = len(left) > 0 && !lists.unread && !throttled, lists.behind, lists.disputed()
 	delay := min(max(swept.RequeueAfter, soonestSweep, p.Now.Sub(inventory.Latest(p.Inv.LastGone, p.VMs.LastCreate, p.Inv.Began))/8), policy.IdleInterval)
 	if lists.unread && (len(left) > 0 || !p.sweepOnlyMakesSure()) {
 		left, delay = append(left, "parts that the lists may lack"), soonestSweep
