@@ -31,3 +31,15 @@ func TestZonesComeOutEvenWhoeverDrainsAndHoweverLateThePasses(t *testing.T) {
 		})
 	}
 }
+
+func TestAHungDeleteDoesNotHoldTheLastMachinesThatAreKeptForTheZones(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 14, fake.Switches{PreemptedDeleteCompletes: true}, func(s scene) {
+		s.Spec.Rollout.MaxSurge, s.Spec.Rollout.MaxUnavailable = "100%", "1"
+		s.settle()
+		s.Sim.Inject(fake.HangDeletes(1))
+		s.Spec.Template.Image = newImage
+		s.For(2 * time.Hour)
+		s.equal("new VMs that serve", s.count(vmIsNewAndReady), 14)
+	})
+}

@@ -64,7 +64,9 @@ type Member struct {
 	// Suspect is a Ready machine on which workloads have failed. It goes before others that have the same reason to.
 	Suspect  bool
 	Deleting bool
-	Drain    DrainState
+	// Hung is a deleting machine whose slot cannot be waited for.
+	Hung  bool
+	Drain DrainState
 
 	// Each of these is a reason for the machine to go, or "".
 

@@ -80,7 +80,8 @@ func (p *planner) zoneLoad() map[string]zoneLoad {
 // evens out the totals, so the new ones come out even if the old ones that it counts are.
 // keep is zero where that cannot be had, or could hold the rollout up.
 func (p *planner) reserve() (left map[string]int, keep int) {
-	if !p.CloudPlaces || len(p.Zones) < 2 || p.Stage != Rolling || p.Room != nil || p.Missing == 0 {
+	if !p.CloudPlaces || len(p.Zones) < 2 || p.Stage != Rolling || p.Room != nil || p.Missing == 0 ||
+		slices.ContainsFunc(p.Members, func(m Member) bool { return m.Hung }) {
 		return nil, 0
 	}
 	left = map[string]int{}

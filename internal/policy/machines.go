@@ -63,6 +63,7 @@ func onItsWay(m *member) rollout.Member {
 // forPlanner hides from the planner what it must not act on.
 func (d *Decision) forPlanner(m *member) rollout.Member {
 	planned := m.Member
+	planned.Hung = d.deleteHangs(m)
 	if m.spared {
 		// A scale-in still takes it first.
 		planned.Outdated, planned.Suspect = "", true
