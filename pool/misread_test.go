@@ -295,3 +295,18 @@ func TestMachineThatIsBeingDeletedIsNotGivenBackOnAReplyWithoutItsState(t *testi
 		s.Has(perImage{oldImage: 3})
 	})
 }
+
+func TestAWrongCapacityIsNotBorneOutByAReadFromBeforeOurScaleUp(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 2, func(s scene) {
+		s.lagLists(20 * time.Minute)
+		s.Until("made", func() bool { return s.Made() == 2 })
+		vms := s.VMs()
+		s.Sim.Advance(time.Minute)
+		s.Sim.Inject(fake.WrongCapacity(0))
+		s.retag()
+		s.rotateToken()
+		s.Pass()
+		s.untouched(vms...)
+	})
+}

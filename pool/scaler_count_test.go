@@ -129,3 +129,18 @@ func TestAScalersOnlyVMIsReplacedThoughItsFirstStandInFails(t *testing.T) {
 		s.endsWithReadyVMs(1)
 	})
 }
+
+func TestASurgeMachineThatFailedUnseenDoesNotPassForTheScalers(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 2, fake.Switches{FailedInstancesUncounted: true}, func(s scene) {
+		s.withoutDrain(nil)
+		s.handToScaler()
+		s.lagLists(2 * time.Minute)
+		s.Sim.Inject(fake.FailCreates(1, "VMExtensionProvisioningError"))
+		s.Spec.Template.Image = newImage
+		s.For(time.Minute + 10*time.Second)
+		s.Restart()
+		s.Converge()
+		s.equal("VMs", len(s.VMs()), 2)
+	})
+}

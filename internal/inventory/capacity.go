@@ -192,7 +192,9 @@ func (inv *Inventory) CountArrivals(set *Set) {
 // that is too low would have Azure pick victims of its own when it is written back, so it needs a second reading.
 func (inv *Inventory) TrustCapacity(read cloud.ScaleSet, known *Set, earlier *cloud.ScaleSet, now time.Time) (trust Trust, twice bool) {
 	capacity := CapacityOf(read)
-	twice = known != nil && known.Shown != nil && *known.Shown == capacity || known == nil && earlier != nil && !Differ(*earlier, read)
+	// A reading from before our own write of a capacity bears out no later one.
+	repeats := known != nil && known.Shown != nil && *known.Shown == capacity && (known.Capacity == nil || *known.Capacity == capacity)
+	twice = repeats || known == nil && earlier != nil && !Differ(*earlier, read)
 	switch {
 	case read.Orchestration == cloud.Flexible || capacity < 0:
 	case read.Template == nil, known != nil && inv.emptiedUnseen(known, capacity, now):

@@ -246,6 +246,10 @@ func (d *Decision) groupWriteNeeds(step Step) (needs []Need) {
 	if d.can.HoldsModel && step.Verb != PreemptDeletes && d.count(isLive) < len(d.members) && (step.Count != nil || d.cfg.ExternalScaling) {
 		needs = append(needs, Need{Fact: Census})
 	}
+	// Without the record, a machine of ours that failed unseen would pass for the scaler's.
+	if d.can.HoldsModel && d.cfg.ExternalScaling && step.Tags != nil && step.Tags.Get(revision.TagSurge) == "" && step.Group.Tags.Get(revision.TagSurge) != "" {
+		needs = append(needs, Need{Fact: Census})
+	}
 	return append(needs, d.recordNeeds(step)...)
 }
 
