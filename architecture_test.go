@@ -249,8 +249,11 @@ func forbid(t *testing.T, dirs []string, find func(source, ast.Node) string, sam
 }
 
 func TestPolicyAndInventoryHaveNoClientClockLockOrGoroutine(t *testing.T) {
-	packages := []string{"context", "sync", "log", "os", "net", "math/rand", "internal/backend", "internal/request", "internal/observe", "internal/driver"}
-	clocks := []string{"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker"}
+	packages := []string{"context", "sync", "log", "os", "net", "math/rand", "crypto/rand", "internal/backend", "internal/request", "internal/observe", "internal/driver"}
+	impure := []string{
+		"cloud.Cloud", "cloud.Clock", "cloud.Machines", "cloud.Instances", "cloud.Parts", "cloud.AgentPools", "internal/supply.Market", "github.com/google/uuid.New",
+		"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker",
+	}
 	forbid(t, []string{"internal/policy", "internal/inventory"}, func(s source, n ast.Node) string {
 		switch n := n.(type) {
 		case *ast.GoStmt:
@@ -262,12 +265,12 @@ func TestPolicyAndInventoryHaveNoClientClockLockOrGoroutine(t *testing.T) {
 				return "an import of " + path
 			}
 		}
-		if name := s.qualified(n); slices.Contains(clocks, name) {
+		if name := s.qualified(n); slices.Contains(impure, name) {
 			return name
 		}
 		return ""
 	}, `import "log/slog"`, `import "math/rand/v2"`, `import "`+module+`/internal/driver/aks"`, `import . "time"`,
-		`import clock "time"; var now = clock.Now`, `func f() { go f() }`)
+		`import clock "time"; var now = clock.Now`, `func f() { go f() }`, `import "`+module+`/cloud"; var c cloud.Cloud`)
 }
 
 func TestPolicyNamesNoKind(t *testing.T) {
@@ -292,12 +295,12 @@ func TestOnlyConditionsGoReadsThePreviousConditions(t *testing.T) {
 	}, `func f(e Ending) int { return len(e.Conditions) }`)
 }
 
-// holdsMessage reports whether an expression has a Message field in it, or a variable that was declared from one.
+// holdsMessage reports whether an expression has a Message field or an error's text in it, or a variable that was declared from one.
 func holdsMessage(e ast.Node, copies map[string]bool) bool {
 	for n := range ast.Preorder(e) {
 		switch n := n.(type) {
 		case *ast.SelectorExpr:
-			if strings.HasSuffix(n.Sel.Name, "Message") {
+			if strings.HasSuffix(n.Sel.Name, "Message") || n.Sel.Name == "Error" {
 				return true
 			}
 		case *ast.Ident:
@@ -311,7 +314,7 @@ func holdsMessage(e ast.Node, copies map[string]bool) bool {
 
 func TestNothingAboveTheBackendMatchesAnErrorsMessage(t *testing.T) {
 	matchers := []string{"Contains", "Has", "Index", "LastIndex", "Cut", "EqualFold", "Compare", "Count", "Split", "Fields", "Match", "Find"}
-	dirs := []string{"pool", "internal/driver", "internal/observe", "internal/request", "internal/policy", "internal/inventory"}
+	dirs := []string{"pool", "machine", "vmo", "internal/provision", "internal/driver", "internal/observe", "internal/request", "internal/policy", "internal/inventory"}
 	forbid(t, dirs, func(s source, decl ast.Node) string {
 		if _, ok := decl.(ast.Decl); !ok {
 			return ""
@@ -330,7 +333,7 @@ func TestNothingAboveTheBackendMatchesAnErrorsMessage(t *testing.T) {
 			case *ast.CallExpr:
 				// A method counts as well, since it may be that of a compiled pattern.
 				fun, ok := n.Fun.(*ast.SelectorExpr)
-				if ok && !strings.HasPrefix(s.qualified(fun), "slices.") && slices.ContainsFunc(matchers, func(m string) bool { return strings.HasPrefix(fun.Sel.Name, m) }) &&
+				if ok && !strings.HasPrefix(s.qualified(fun), "slices.") && s.qualified(fun) != "strings.Compare" && slices.ContainsFunc(matchers, func(m string) bool { return strings.HasPrefix(fun.Sel.Name, m) }) &&
 					slices.ContainsFunc(n.Args, func(arg ast.Expr) bool { return holdsMessage(arg, copies) }) {
 					return "a call of " + fun.Sel.Name + " on a message"
 				}

@@ -16,6 +16,8 @@ const (
 	patience = 10 * time.Minute
 	// doubtDelay is the pause between such readings.
 	doubtDelay = 30 * time.Second
+	// longestStep is the most that one of them counts for.
+	longestStep = 2 * time.Minute
 	// newFor is how long a list's silence says nothing about a VM that was made.
 	newFor = time.Hour
 )
@@ -30,9 +32,8 @@ type Doubt struct {
 	Last time.Time `json:"last,omitzero"`
 }
 
-// outlasted counts one more such reading, and reports whether to believe it. A step
-// counts for two minutes at most, so a clock that jumps ends no doubt, and an old status
-// starts over.
+// outlasted counts one more such reading, and reports whether to believe it. A clock that
+// jumps ends no doubt, and an old status starts over.
 func (d *Doubt) outlasted(now time.Time) bool {
 	enough := int(patience.Seconds())
 	switch step := now.Sub(d.Last); {
@@ -41,7 +42,7 @@ func (d *Doubt) outlasted(now time.Time) bool {
 	case d.Seconds >= enough:
 		return true
 	case step > 0:
-		d.Seconds += int(min(step, 2*time.Minute).Seconds())
+		d.Seconds += int(min(step, longestStep).Seconds())
 	}
 	d.Last = now.UTC()
 	return d.Seconds >= enough

@@ -91,9 +91,11 @@ func (f *Fleet) join(key clusterKey, m Manager) *Manager {
 	return &m
 }
 
+const fleetSweepInterval = time.Hour
+
 // sweep drops idle clusters, and the subscriptions that have none left.
 func (f *Fleet) sweep(now time.Time) {
-	if now.Sub(f.swept).Abs() < time.Hour {
+	if now.Sub(f.swept).Abs() < fleetSweepInterval {
 		return
 	}
 	f.swept = now

@@ -211,6 +211,9 @@ func newTransport(next policy.Transporter) transport {
 	return transport{next}
 }
 
+// A connection is pinged once it has been silent for pingAfter.
+const pingAfter, pingTimeout = 10 * time.Second, 5 * time.Second
+
 // defaultClient pings as azcore's does, or a dead HTTP/2 connection would hold every request
 // until its timeout. azcore's own client is out of reach, and follows redirects.
 func defaultClient() *http.Client {
@@ -219,7 +222,7 @@ func defaultClient() *http.Client {
 		return &http.Client{}
 	}
 	pinging := standard.Clone()
-	pinging.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second}
+	pinging.HTTP2 = &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout}
 	return &http.Client{Transport: pinging}
 }
 

@@ -79,14 +79,14 @@ func (s *suite) vmListed(query cloud.VMQuery, id cloud.ID) (cloud.VM, bool) {
 func absentVM(s *suite) {
 	id := s.id(cloud.TypeVM, "absent")
 	refused(s, "get", cloud.NotFound, bind(s, s.machines().GetVM, id))
-	s.write("delete", bind(s, s.machines().DeleteVM, id))
+	s.equal("the operation that deletes it", cloud.Operation(""), get(s, s.machines().DeleteVM, id))
 	refused(s, "delete what is no VM", cloud.Invalid, bind(s, s.machines().DeleteVM, s.id(cloud.TypeScaleSet, "absent")))
 }
 
 func absentParts(s *suite) {
 	for _, kind := range []cloud.ResourceType{cloud.TypeNIC, cloud.TypePublicIP, cloud.TypeDisk, cloud.TypeAvailabilitySet} {
 		refused(s, "get "+string(kind), cloud.NotFound, bind(s, s.parts().GetPart, s.id(kind, "absent")))
-		s.write("delete "+string(kind), bind(s, s.parts().DeletePart, s.id(kind, "absent")))
+		s.equal("the operation that deletes an absent "+string(kind), cloud.Operation(""), get(s, s.parts().DeletePart, s.id(kind, "absent")))
 	}
 	refused(s, "delete what is no part", cloud.Invalid, bind(s, s.parts().DeletePart, s.id(cloud.TypeVM, "absent")))
 }

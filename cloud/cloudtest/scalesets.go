@@ -42,7 +42,7 @@ func (s *suite) setListed(id cloud.ID) bool {
 func absentScaleSet(s *suite) {
 	id := s.id(cloud.TypeScaleSet, "absent")
 	refused(s, "get", cloud.NotFound, bind(s, s.Backend.GetScaleSet, id))
-	s.write("delete", bind(s, s.Backend.DeleteScaleSet, id))
+	s.equal("the operation that deletes it", cloud.Operation(""), get(s, s.Backend.DeleteScaleSet, id))
 	s.that(!s.setListed(id), "the list has a set that was never made")
 	s.equal("the empty operation", cloud.Progress{Done: true}, get(s, s.Backend.Poll, ""))
 }

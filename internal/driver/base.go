@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -285,4 +286,9 @@ func (b Base) findPart(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
+}
+
+// Lacks reports a step that the policy should not have given to this kind of pool.
+func (b Base) Lacks(step policy.Step) {
+	b.Errors = append(b.Errors, fmt.Errorf("this kind of pool cannot %s", step.Verb))
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/azpool/azpool/cloud"
 )
@@ -113,7 +112,7 @@ func (c *Claims) known(vm cloud.VM, d vmDisk) (cloud.Part, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	disk, seen := c.disks[d.id.Key()]
-	return disk, seen && !vm.Created.IsZero() && !disk.Created.Before(vm.Created.Add(-time.Second))
+	return disk, seen && !vm.Created.IsZero() && !disk.Created.Before(vm.Created.Add(-stampSlack))
 }
 
 // due reports whether a disk has to be read.

@@ -7,6 +7,9 @@ import (
 	"github.com/azpool/azpool/cloud"
 )
 
+// stampSlack covers a time that is cut to seconds.
+const stampSlack = time.Second
+
 // throttleDelay stands in for a Retry-After that Azure left out.
 const throttleDelay = 10 * time.Second
 

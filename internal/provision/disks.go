@@ -52,7 +52,7 @@ func OwnsDisk(disk cloud.Part, ours func(cloud.Tags) bool, witness Witness) bool
 func (w Witness) saw(disk cloud.Part, machine string, ours func(cloud.Tags) bool) bool {
 	nic := w.NIC
 	vouches := ours(nic.Tags) && strings.EqualFold(nic.Tags.Get(TagMachine), machine) && nic.Provisioning != cloud.Deleting
-	whileOurs := !w.OwnedSince.IsZero() && disk.Created.After(w.OwnedSince.Add(-time.Second))
+	whileOurs := !w.OwnedSince.IsZero() && disk.Created.After(w.OwnedSince.Add(-stampSlack))
 	return whileOurs || madeAt(disk, w.VMCreated) || vouches && madeAt(disk, CreatedAt(time.Time{}, nic.Tags))
 }
 
@@ -135,7 +135,7 @@ func ClaimDisk(ctx context.Context, backend cloud.Parts, pool cloud.PoolRef, dis
 // madeAt allows for times that were cut to the second.
 func madeAt(disk cloud.Part, create time.Time) bool {
 	delay := disk.Created.Sub(create)
-	return !create.IsZero() && !disk.Created.IsZero() && delay > -time.Second && delay <= birthWindow
+	return !create.IsZero() && !disk.Created.IsZero() && delay > -stampSlack && delay <= birthWindow
 }
 
 func adopted(disk cloud.Part) bool {

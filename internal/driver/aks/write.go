@@ -102,6 +102,7 @@ func (p *pool) Do(ctx context.Context, cleared policy.Cleared) (o policy.Outcome
 		}
 		o.Operation, err = act(deletion)
 	default:
+		p.Lacks(step)
 		return o
 	}
 	// What Azure refused of an agent pool that is gone says nothing of its successor.

@@ -122,6 +122,8 @@ func (p pool) Do(ctx context.Context, cleared policy.Cleared) policy.Outcome {
 			set.Running = inventory.NotOurs
 			p.RequeueWithin(policy.AtOnce)
 		}
+	default:
+		p.Lacks(step)
 	}
 	return policy.Outcome{}
 }
