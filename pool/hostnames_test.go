@@ -7,6 +7,7 @@ import (
 
 	"github.com/azpool/azpool/cloud"
 	"github.com/azpool/azpool/cloud/fake"
+	"github.com/azpool/azpool/pool"
 )
 
 func (s scene) useWindows() {
@@ -105,4 +106,22 @@ func TestMachinesOfAForgottenPrefixAreFoundThoughListsLag(t *testing.T) {
 		s.Converge()
 		s.serves(2, 4)
 	})
+}
+
+func TestDeleteOfAPoolWithAPrefixEndsWithoutAStallThoughStatusIsNeverStored(t *testing.T) {
+	t.Parallel()
+	for _, replicas := range []int32{0, 2} {
+		onSingleVMs.absent(t, replicas, func(s scene) {
+			s.Spec.Template.ComputerNamePrefix = "web"
+			s.settle()
+			s.Restart()
+			s.equal("done", s.isDoneWithin(90*time.Minute, func() pool.Result {
+				s.equal("stalled", s.Status.Is(pool.Stalled), false)
+				if replicas > 0 {
+					s.Status = pool.Status{}
+				}
+				return s.DeletePass()
+			}), true)
+		})
+	}
 }

@@ -34,10 +34,10 @@ type cache struct {
 
 	reads     *observe.Memory
 	witnessed policy.Witnessed
-	// leaving is the State's, for a caller that does not store Status while it deletes.
-	leaving time.Time
-	vms     vms.Memory
-	aks     aks.Memory
+	// leaving and blank are the State's, for a caller that does not store Status while it deletes.
+	leaving, blank time.Time
+	vms            vms.Memory
+	aks            aks.Memory
 }
 
 func newCache(now time.Time) *cache { return &cache{reads: observe.NewMemory(now)} }
@@ -181,7 +181,8 @@ func (p *pass) resumeState(stored memo) policy.State {
 	state.Witnessed.StatusLost = state.Witnessed.StatusLost || isNew
 	state.Unfound = p.config.Existing != nil && (state.Unfound || isNew)
 	if isNew && p.config.Wanted.Template.ComputerNamePrefix != "" {
-		state.Blank = p.now.UTC()
+		p.cache.blank = cmp.Or(p.cache.blank, p.now.UTC())
+		state.Blank = p.cache.blank
 	}
 	if p.cache.leaving = cmp.Or(p.cache.leaving, state.Leaving, p.now.UTC()); !p.config.Leaving() {
 		p.cache.leaving = time.Time{}

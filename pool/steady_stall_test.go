@@ -47,3 +47,17 @@ func TestAHungAKSOperationStallsThoughTheCountKeepsChanging(t *testing.T) {
 	}
 	s.reports(pool.Stalled, pool.True, pool.ReasonBusy)
 }
+
+func TestAStallEndsOnceBlockedDrainsGoThrough(t *testing.T) {
+	t.Parallel()
+	onEveryKind.running(t, 8, func(s scene) {
+		s.Spec.Rollout.MaxSurge = "1"
+		s.Sim.Inject(fake.StuckDrain(100))
+		s.Spec.Template.Image = newImage
+		s.Stall(pool.ReasonDrainBlocked)
+		s.For(2 * time.Hour)
+		s.Sim.ClearFaults()
+		s.Until("two have gone", func() bool { return len(s.VMs())-s.count(vmIsNew) <= 6 })
+		s.reports(pool.Stalled, pool.False, pool.ReasonAsExpected)
+	})
+}

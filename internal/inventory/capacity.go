@@ -30,6 +30,8 @@ func (inv *Inventory) Tally(set *Set) (n Tally) {
 			n.Deleting, n.Preempted = n.Deleting+1, n.Preempted+1
 		case m.Deleting():
 			n.Deleting++
+		// Its reads cannot say that it has gone, as the list and the capacity do.
+		case m.Unreadable != "" && m.Unlisted && m.Refuted:
 		case m.Missing && !m.OnlyUnreadable():
 			n.Missing++
 		case m.Provisioning == cloud.Failed && !m.EverReady:
@@ -123,7 +125,7 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 		switch {
 		case !m.In(set):
 		// Someone else's delete may have taken the place of ours, and a list that never showed the instance does not tell.
-		case m.Missing || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "":
+		case m.Missing && !m.OnlyUnreadable() || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "":
 			unseen = append(unseen, m)
 		case !m.Confirmed && (!m.Ready || !m.DrainStarted.IsZero()) && !m.Deleting() && !m.Since.IsZero():
 			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.Live

@@ -241,6 +241,8 @@ func (r *Roster) Missed(m *Machine, now time.Time) {
 	if !m.Missing {
 		r.changes++
 	}
+	// What spoke against an unreadable VM may be long out of date.
+	m.Refuted = m.Refuted && m.Unreadable == ""
 	m.Missing, m.Doubtful, m.Unreadable, m.ReadAt = true, false, "", now
 }
 

@@ -201,7 +201,7 @@ func (o *Observer) Close(observed, done bool, readsBefore request.Hold) inventor
 		}
 		hints.Sets = o.Inv.SetNames()
 	}
-	if done {
+	if done && !o.Inv.Any(func(m *inventory.Machine) bool { return m.Unreadable != "" }) {
 		o.Inv.Absences = nil
 	}
 	hints.Absent, hints.Uncounted = o.Inv.Absences.Longest(maxStoredAbsences), o.Inv.Uncounted

@@ -76,6 +76,7 @@ func Conclude(e Ending) Conclusion {
 }
 
 func (d *Decision) conclude(c *Conclusion, finished bool) {
+	d.explainUnreadable(&c.Report)
 	if d.plan != nil {
 		d.explain(&c.Report)
 	}

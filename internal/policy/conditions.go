@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"github.com/azpool/azpool/rollout"
 	"slices"
 	"time"
 )
@@ -160,7 +161,7 @@ func (k conditioner) lastingStall() Condition {
 	sameIntent := k.State.Progress.Intent == k.e.State.Progress.Intent
 	// To make up for a loss is no progress past its cause.
 	noFurther := slices.Contains(needsAzure, before.Reason) && sameIntent && k.State.Progress.Lacked > 0 && k.State.Progress.Lacked == k.e.State.Progress.Lacked ||
-		slices.Contains(aboutOneMachine, before.Reason) && sameIntent
+		slices.Contains(aboutOneMachine, before.Reason) && sameIntent && (before.Reason != ReasonDrainBlocked || !k.drainsGoThrough())
 	if before.Status != True || !slices.Contains(needsAPerson, before.Reason) && !noFurther {
 		return Condition{}
 	}
@@ -181,6 +182,10 @@ func (k conditioner) lastingStall() Condition {
 		return Condition{Type: Stalled, Status: True, Reason: before.Reason, Message: k.Troubles[0].Message}
 	}
 	return k.because(Stalled, func(w Wait) bool { return w.Overdue && w.Reason == before.Reason })
+}
+
+func (k conditioner) drainsGoThrough() bool {
+	return k.observed() && slices.ContainsFunc(k.e.Decision.members, func(m *member) bool { return m.Ready && m.Drain == rollout.Drained })
 }
 
 // Patience is how long a pool may go without progress before it is stalled.

@@ -198,7 +198,7 @@ func (d *Decision) reconcile() {
 		return
 	}
 	// A missing machine may not be there to take the place of one that would go.
-	if d.undecided = d.count(func(m *member) bool { return m.vm.Missing && !d.forPlanner(m).Deleting }) > 0; !ready || d.undecided {
+	if d.undecided = d.count(func(m *member) bool { return m.vm.Missing && !m.isUnknown() && !d.forPlanner(m).Deleting }) > 0; !ready || d.undecided {
 		d.restrict(rollout.Holding)
 	}
 

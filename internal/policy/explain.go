@@ -22,10 +22,6 @@ func (d *Decision) explain(r *Report) {
 		if !m.Ready && !m.Deleting && m.Dead == "" && vm.Provisioning == cloud.Failed && len(r.Troubles) == 0 {
 			r.Trouble(ReasonMachinesFailed, "%s is Failed and not Ready%s", m.Name, suffix(vm.FailureCode))
 		}
-		if vm.Unreadable != "" {
-			r.Block(ReasonAzureError, "%s cannot be read: %s", m.Name, vm.Unreadable)
-			r.Trouble(ReasonAzureError, "%s cannot be read: %s", m.Name, vm.Unreadable)
-		}
 		if vm.Hung && (m.Deleting || !isStanding(m)) {
 			r.Trouble(ReasonDeleting, "an earlier deletion of %s hung", m.Name)
 		}
@@ -102,6 +98,16 @@ func (d *Decision) explain(r *Report) {
 	}
 }
 
+// explainUnreadable names each machine whose reads have long failed, with the cause.
+func (d *Decision) explainUnreadable(r *Report) {
+	for _, m := range d.machines {
+		if m.vm.Unreadable != "" {
+			r.Block(ReasonAzureError, "%s cannot be read: %s", m.Name, m.vm.Unreadable)
+			r.Trouble(ReasonAzureError, "%s cannot be read: %s", m.Name, m.vm.Unreadable)
+		}
+	}
+}
+
 // explainCordons says so if no node that serves can take a pod.
 func (d *Decision) explainCordons(r *Report) {
 	if serving := d.count(isAvailable); serving > 0 && d.count(func(m *member) bool { return m.Available() && m.Cordoned }) == serving && !d.cfg.Leaving() {
@@ -118,9 +124,8 @@ func (m *member) drainWaitsFor() string {
 
 // waitsForMissing reports, and says, that some machines are missing.
 func (d *Decision) waitsForMissing() bool {
-	missing := d.filter(isMissing)
-	d.waitForMissing(missing)
-	return len(missing) > 0
+	d.waitForMissing(d.filter(func(m *member) bool { return m.vm.Missing && m.vm.Unreadable == "" }))
+	return d.count(isMissing) > 0
 }
 
 func (r *Report) waitForMissing(missing []*member) {

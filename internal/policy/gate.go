@@ -113,7 +113,7 @@ var rules = map[Verb]rule{
 	ExtendMachines:  {ofEach: []Fact{MachineRead}},
 	AdoptMachines:   {ofEach: []Fact{MachineRead}},
 	ReleaseMachines: {ofEach: []Fact{MachineRead}},
-	// Each part is read directly, and found ours and unused, by the one function that deletes parts.
+	// Package provision reads each part directly, and finds it ours and unused.
 	Sweep:        {},
 	ReleaseParts: {needs: always(Census)},
 
@@ -128,7 +128,7 @@ var rules = map[Verb]rule{
 
 	SetAside:      {allows: (*Decision).targetsAreAside},
 	Drain:         {needs: (*Decision).drainNeeds},
-	ContinueDrain: {},
+	ContinueDrain: {allows: (*Decision).drainsHaveBegun},
 	Undrain:       {ofEach: []Fact{MachineRead}},
 	MarkNodes:     {},
 	ReleaseNodes:  {},
@@ -316,6 +316,10 @@ func (d *Decision) targetsAreAside(step Step) bool {
 	return !slices.ContainsFunc(step.Targets, func(t Target) bool { return !t.IsStandby() && !t.Rebuilding() })
 }
 
+func (d *Decision) drainsHaveBegun(step Step) bool {
+	return !slices.ContainsFunc(step.Targets, func(t Target) bool { return t.DrainStarted.IsZero() && !t.IsStandby() && !t.Rebuilding() })
+}
+
 func (d *Decision) targetsAreDrained(step Step) bool {
 	return !slices.ContainsFunc(step.Targets, func(t Target) bool {
 		m := d.named(t.Name)
@@ -375,7 +379,7 @@ func (d *Decision) floorNeeds() (needs []Need) {
 	if d.cfg.ExternalScaling && !d.can.RollsItself {
 		needs = needsOf(CountHolds)
 	}
-	available := d.filter(isAvailable)
+	available := d.filter(func(m *member) bool { return m.Available() && !m.isUnknown() })
 	switch spot := d.target.Template.Spot != nil; {
 	// A group that rolls itself deletes machines whenever it likes.
 	case d.snap.Nodes.None || d.can.RollsItself:

@@ -134,7 +134,7 @@ func (d *Decision) hasRoomToReturn(g *inventory.Group) bool {
 
 // isStuck reports whether a member cannot be drained or deleted.
 func (d *Decision) isStuck(m *member) bool {
-	return d.deleteHangs(m) || m.Drain == rollout.Blocked && !m.Deleting || m.vm.Unreadable != "" && !m.Available() ||
+	return d.deleteHangs(m) || m.Drain == rollout.Blocked && !m.Deleting || m.vm.Unreadable != "" && (m.vm.Missing || !m.Available()) ||
 		len(d.in.Holds) > 0 && d.holdOn(OnMachine(Delete, m.vm)).Wait.Overdue
 }
 

@@ -73,7 +73,7 @@ func (d *Decision) forPlanner(m *member) rollout.Member {
 	case m.absent() && (!d.cfg.ExternalScaling || m.Drain != rollout.NotDraining):
 		planned.Deleting = true
 	// It can be neither judged nor deleted, so another serves in its place.
-	case m.vm.Missing && m.vm.OnlyUnreadable() && !m.Ready && !m.Protected && !d.outage && !d.cfg.RepairDisabled:
+	case m.isUnknown() && !m.Ready && !m.Protected && !d.outage && !d.cfg.RepairDisabled:
 		planned.Deleting = true
 	case m.vm.Missing && !m.Deleting:
 		return onItsWay(m)

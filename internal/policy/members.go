@@ -96,6 +96,9 @@ func (m *member) seemsAbsent() bool {
 	return m.vm.Missing && !disputed && (m.Drain != rollout.NotDraining || m.vm.Unlisted && (!m.vm.Fresh || !m.Joining))
 }
 
+// isUnknown reports whether a member cannot be read, and has no Node to speak for it.
+func (m *member) isUnknown() bool { return m.vm.Missing && m.vm.OnlyUnreadable() }
+
 // neverJoined also holds of a machine that has no Node, and is older than the Manager that would have seen one.
 func (m *member) neverJoined() bool { return m.neverReady || m.vm.Node == nil && !m.vm.EverReady }
 

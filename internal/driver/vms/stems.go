@@ -128,7 +128,8 @@ func (p *pool) noteListedStems() {
 	if p.State.Blank.IsZero() || !p.Config.Leaving() {
 		return
 	}
-	if listed, _ := p.highest(); listed >= 0 || p.mem.stemsListed {
+	listed, _ := p.highest()
+	if p.mem.leavingListed = p.mem.leavingListed || listed >= 0; p.mem.leavingListed || p.mem.stemsListed {
 		p.State.Blank = time.Time{}
 	}
 }
@@ -140,6 +141,7 @@ func (p *pool) awaitsOtherStems() bool {
 		return false
 	}
 	p.Wait(policy.ReasonCleaningUp, "Status does not tell of an earlier computerNamePrefix; watching the lists for its machines until %s", policy.FormatTime(wholeAt))
+	p.Resting = true
 	return true
 }
 

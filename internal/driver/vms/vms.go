@@ -54,6 +54,8 @@ type Memory struct {
 	// stems are the latest besides the usual one, and stemsListed says that a list which was not behind has shown all.
 	stems       []string
 	stemsListed bool
+	// leavingListed says that a list has shown a machine since the pool began to leave.
+	leavingListed bool
 	// newest is the birth of the newest machine that this Manager has seen.
 	newest time.Time
 
@@ -343,6 +345,8 @@ func (p *pool) Do(ctx context.Context, cleared policy.Cleared) (o policy.Outcome
 			claimed := p.claimDisks(ctx)
 			o.Finished = p.sweep(ctx, step) && claimed
 		}
+	default:
+		p.Lacks(step)
 	}
 	return o
 }
