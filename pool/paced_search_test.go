@@ -61,3 +61,13 @@ func TestDeleteEndsThoughItsSearchForPartsIsThrottledForLong(t *testing.T) {
 		restarts.takesOver(s).deleteAll()
 	})
 }
+
+func TestAPoolStaysAtRestThoughItsSearchForPartsIsThrottled(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 3, func(s scene) {
+		s.For(time.Hour)
+		s.Backend, s.Options.Parallel = scarcePartReads{s.Sim, map[time.Time]int{}}, 1
+		s.Restart()
+		s.StaysQuiet(10 * time.Minute)
+	})
+}

@@ -32,6 +32,8 @@ type leftovers struct {
 	read             map[string]cloud.Part
 	reads, mostReads int
 	unread           bool
+	// retryAfter is how long Azure wants those to wait.
+	retryAfter time.Duration
 	// behind says that a list lacked a part of the newest machine.
 	behind bool
 	// listed are the keys of the leftovers that the lists show as ours.

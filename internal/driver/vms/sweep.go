@@ -93,7 +93,7 @@ func (p *pool) sweep(ctx context.Context, step policy.Step) bool {
 		return false
 	}
 	if lists.unread {
-		p.RequeueWithin(soonestSweep)
+		p.RequeueWithin(max(soonestSweep, lists.retryAfter))
 		return true
 	}
 	if sweeps.finishedOne = true; p.Config.Goal != policy.ToDelete && !lists.behind && (len(mem.round.parts) == 0 || mem.round.second) {
@@ -176,7 +176,9 @@ func (p *pool) sweepOnce(ctx context.Context, lists *leftovers, settled bool) bo
 		}
 	}
 	throttled := len(left) == 0 && swept.RequeueAfter > 0
-	if throttled {
+	if throttled && p.sweepOnlyMakesSure() {
+		lists.unread, lists.retryAfter = true, swept.RequeueAfter
+	} else if throttled {
 		left = append(left, "a list of parts that was throttled")
 	}
 	// A sweep that was only cut short goes on with the same lists.
