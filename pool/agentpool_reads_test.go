@@ -49,3 +49,28 @@ func TestOldAgentPoolKeepsItsNodesWhileReadsDenyItInMidDelete(t *testing.T) {
 	s.Converge()
 	endsAs(s.Rig, secondName, newSize, 3)
 }
+
+func TestAnOldStatusDoesNotMakeALaggingListOfAnAgentPoolsVMsRight(t *testing.T) {
+	t.Parallel()
+	s := scene{aksMovable(t, 5)}
+	s.Spec.AKS.Type = "VirtualMachines"
+	s.Converge()
+	s.withoutDrain(nil)
+	s.Spec.Paused = true
+	s.scale(6)
+	s.Pass()
+	s.Spec.Paused = false
+	s.Spec.Template.Size = newSize
+	s.Sim.Inject(fake.FailRequests(fake.Requests{Match: fake.Request.IsWrite}, 500, "InternalServerError"))
+	s.Pass()
+	old := s.Status
+	s.Sim.ClearFaults()
+	s.Sim.Advance(3 * time.Hour)
+	s.lagLists(time.Hour)
+	s.Spec.Template.Size = s.VMs()[0].Size
+	s.Until("grown", func() bool { return len(s.VMs()) == 6 })
+	s.Spec.Template.Size, s.Status = newSize, old
+	s.Restart()
+	s.For(30 * time.Minute)
+	s.within("VMs", len(s.VMs()), 6, 8)
+}

@@ -190,8 +190,8 @@ func (c *Conclusion) trackProgress(e Ending) {
 			lacked = lacks
 		}
 	}
-	// An operation that hangs gets no more time from a change that has to wait for it.
-	if d := e.Decision; d != nil && d.awaitsOperation && len(c.Actions) == 0 && last.Intent != intent {
+	// An operation that hangs gets no more time from a change that has to wait for it. A first Status may be older than it.
+	if d := e.Decision; d != nil && d.awaitsOperation && d.snap.Pass > 1 && len(c.Actions) == 0 && last.Intent != intent {
 		last.Intent, last.Distance = intent, distance
 	}
 	if last.Intent != intent && !e.Rehearsal || distance < last.Distance || last.At.IsZero() {

@@ -71,7 +71,7 @@ func (p *pool) allAreListed(ctx context.Context, slots ...*slot) bool {
 		}
 		if len(sets) == 0 {
 			// With no set to check against, the recorded count outranks a list for as long as one may lag.
-			if listed := p.stayingIn(s); listed < s.leastMachines() && p.Now.Sub(p.State.QuietSince(inv.Began, s.writtenAt)) > inventory.WorstLag {
+			if listed := p.stayingIn(s); listed < s.leastMachines() && p.Now.Sub(p.State.QuietSince(inv.Began, inventory.Latest(s.writtenAt, s.busyAt))) > inventory.WorstLag {
 				s.uncounted, s.countBefore, s.countAfter = *s.agents.Count-listed, *s.agents.Count, *s.agents.Count
 			}
 			whole = whole && s.leastMachines() <= p.stayingIn(s)

@@ -48,6 +48,8 @@ type slot struct {
 	readIn int
 	// writtenAt is the time of the last write to it, and absentAt that of the last read which found none.
 	writtenAt, absentAt time.Time
+	// busyAt is the last read that showed an operation, of which an old Status knows nothing.
+	busyAt time.Time
 	// wasOurs says that it has been read with the pool's tags, and left that this Manager has deleted or released it since.
 	wasOurs, left bool
 	// singleVMs says that plain VMs back it, or did.
@@ -179,7 +181,9 @@ func (p *pool) readAgentPool(ctx context.Context, s *slot) error {
 		} else if read.Provisioning != "" {
 			s.failedAt = time.Time{}
 		}
-		s.agents, s.singleVMs = &read, read.SingleVMs
+		if s.agents, s.singleVMs = &read, read.SingleVMs; read.Provisioning != "" && !read.Provisioning.Settled() {
+			s.busyAt = p.Now
+		}
 		s.shape = revision.Shape{Container: revision.AgentPool, Zones: read.Zones, Template: template.Normalize(read.Template), Settings: read.Settings}
 		if s.shape.Type = revision.TypeScaleSet; read.SingleVMs {
 			s.shape.Type = revision.TypeSingleVMs
