@@ -3,9 +3,10 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"github.com/azpool/azpool/rollout"
 	"slices"
 	"time"
+
+	"github.com/azpool/azpool/rollout"
 )
 
 const (
