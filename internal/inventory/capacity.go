@@ -118,6 +118,8 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 	}
 	var unseen []*Machine
 	hearsay, unvouched := false, false
+	// A list that lacks an instance which stays is too old to say that another has gone.
+	listIsWhole := !inv.Any(func(m *Machine) bool { return m.In(set) && m.Unlisted && m.wasListed && !m.Missing && !m.Deleting() })
 	for _, m := range inv.All() {
 		// Without a Node's word, an instance may be gone that only a list shows, or that has not been read since the capacity.
 		unread := m.Hearsay() || m.EverReady && !inv.NoNodes && m.directAt.Before(set.ReadAt)
@@ -125,7 +127,7 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 		switch {
 		case !m.In(set):
 		// Someone else's delete may have taken the place of ours, and a list that never showed the instance does not tell.
-		case m.Missing && !m.OnlyUnreadable() || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "":
+		case m.Missing && !m.OnlyUnreadable() || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "" && listIsWhole:
 			unseen = append(unseen, m)
 		case !m.Confirmed && (!m.Ready || !m.DrainStarted.IsZero()) && !m.Deleting() && !m.Since.IsZero():
 			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.Live
