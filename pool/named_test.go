@@ -63,3 +63,17 @@ func TestNamesThatTheFirstReleaseDatedLeaveRoomForANewOne(t *testing.T) {
 		s.gone(bad)
 	})
 }
+
+func TestRemovingAScalersJoiningMachineIsNoFailure(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 2, func(s scene) {
+		s.handToScaler()
+		s.Spec.Template.Image = newImage
+		s.Until("a new one is listed", func() bool { return len(s.Last.Members) == 3 })
+		s.Spec.Remove = []string{s.where(vmIsNew)[0].UID}
+		s.Until("done", func() bool {
+			s.equal("degraded for failed machines", s.Status.Condition(pool.Degraded).Reason == pool.ReasonMachinesFailed, false)
+			return s.Last.Done
+		})
+	})
+}

@@ -89,7 +89,11 @@ func (d *Decision) recordFailures() {
 	}
 }
 
-func failedToJoin(m *member) bool   { return m.neverReady && m.failure() != "" }
+// failedToJoin leaves out a machine that only the caller's wish keeps from joining.
+func failedToJoin(m *member) bool {
+	return m.neverReady && m.failure() != "" && m.failure() != namedForRemoval
+}
+
 func failedToRejoin(m *member) bool { return isRebuilding(m) && m.failure() != "" }
 
 // backoff returns the target's, or else the one of the detours that are taken for it.

@@ -15,6 +15,8 @@ import (
 // This file alone says that a machine is to go. An Outdated one goes within the budget, a Broken one once
 // another stands in for it, and a Dead one at once.
 
+const namedForRemoval = "named for removal"
+
 // classify makes the members, and works out which of them the spec does not want.
 func (d *Decision) classify() {
 	t := &d.target.Template
@@ -103,7 +105,7 @@ func (d *Decision) applyNames(m *member, dates nameDates) {
 	m.named = m.Named
 	// An unready machine that went with no stand-in would read as a lower count.
 	if m.Named && !m.Ready && d.cfg.ExternalScaling && !d.can.RollsItself {
-		m.Named, m.Protected, m.Broken = false, false, "named for removal"
+		m.Named, m.Protected, m.Broken = false, false, namedForRemoval
 	}
 }
 
