@@ -166,3 +166,19 @@ func TestCapacityDoesNotRefuteAnInstanceThatFailedUnseen(t *testing.T) {
 		s.equal("VMs at the end", len(s.VMs()), 3)
 	})
 }
+
+func TestFailedInstancesOfAnotherWriterAreFoundSoonThoughTheFirstListLacksThem(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 1, fake.Switches{FailedInstancesUncounted: true, PreemptedCreateFails: true}, func(s scene) {
+		s.settle()
+		s.For(10 * time.Minute)
+		s.Sim.Advance(2 * time.Minute)
+		s.ok(s.Sim.Outsider().Scale(s.Status.Resource, 3))
+		s.Sim.Advance(5 * time.Second)
+		s.ok(s.Sim.Outsider().AddExtension(s.Status.Resource, "theirs"))
+		s.Sim.Advance(5 * time.Second)
+		s.Sim.Inject(fake.StaleLists(fake.Requests{Times: 1, Match: func(r fake.Request) bool { return strings.HasSuffix(r.Path, "/virtualMachines") }}, 30*time.Second))
+		s.For(10 * time.Minute)
+		s.equal("VMs", len(s.VMs()), 1)
+	})
+}

@@ -45,6 +45,8 @@ type Set struct {
 	// FailuresKnown says that no failed instance, which the capacity may leave out, is unknown.
 	// OwesInstances says that some of those that a write made were never seen.
 	FailuresKnown, OwesInstances bool
+	// RewrittenAt is when someone else's write was last noticed.
+	RewrittenAt time.Time
 	// Followed says that this Manager has made the set, or has counted its instances once.
 	Followed bool
 	// Disagrees is since when the capacity and the instances have not matched.

@@ -108,6 +108,10 @@ func (r Instances) listSet(ctx context.Context, set *inventory.Set) error {
 		inv.Listed(inventory.List{Set: set.ID, VMs: vms, At: r.Now})
 		inv.CountArrivals(set)
 		set.ListedAt, set.ListAt = r.Now, time.Time{}
+		// That write may have left failed instances, which the capacity need not count and this list may lack.
+		if again := set.RewrittenAt.Add(inventory.Lag); r.Now.Before(again) && !set.FailuresKnown {
+			set.ListAt = again
+		}
 		if r.Now.Sub(set.ScaledAt) > inventory.Lag {
 			// From here on the capacity speaks for them, unless they have failed.
 			set.FailuresKnown, set.OwesInstances = set.FailuresKnown && set.Unlisted == 0, set.OwesInstances || set.Unlisted > 0

@@ -147,7 +147,7 @@ func (o *Observer) mergeSet(ctx context.Context, read cloud.ScaleSet, known *inv
 	// Someone else's write is a new operation, which has not hung and may be deleting an instance.
 	ours := known.Written && o.Now.Sub(known.SeenAt) < policy.PreemptAfter
 	if read.ETag != known.ETag && read.ETag != "" && known.ETag != "" && !ours {
-		known.BusySince, known.Running = time.Time{}, inventory.NotOurs
+		known.BusySince, known.Running, known.RewrittenAt = time.Time{}, inventory.NotOurs, o.Now
 	}
 	known.Written = false
 	known.ScaleSet, known.SeenAt, known.ReadIn, known.Shown, known.ShownTwice = read, o.Now, inv.Pass, &shown, twice
