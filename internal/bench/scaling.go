@@ -44,7 +44,8 @@ func runFootprint(ctx context.Context, kind pool.Kind, pools, nodes int) (f foot
 	f.cold, err = costOf(func() error {
 		return errors.Join(s.connect(wire, s.sim.Clock()), s.converge(ctx, s.pools))
 	})
-	if err != nil {
+	// A new Manager's paced search for leftovers goes on after its pools are done, and is no part of a later sweep.
+	if err = errors.Join(err, s.runFor(ctx, 15*time.Minute)); err != nil {
 		return f, err
 	}
 	f.warm, err = costOf(func() error {
