@@ -109,7 +109,7 @@ func (r Instances) listSet(ctx context.Context, set *inventory.Set) error {
 		inv.CountArrivals(set)
 		set.ListedAt, set.ListAt = r.Now, time.Time{}
 		// That write may have left failed instances, which the capacity need not count and this list may lack.
-		if again := set.RewrittenAt.Add(inventory.Lag); r.Now.Before(again) && !set.FailuresKnown {
+		if again := set.RewrittenAt.Add(inventory.Lag); r.Now.Before(again) && !set.FailuresKnown && !inv.SetsAreDriven {
 			set.ListAt = again
 		}
 		if r.Now.Sub(set.ScaledAt) > inventory.Lag {
