@@ -7,7 +7,7 @@ require (
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
 	github.com/azpool/azpool v0.0.0-20270104153119-ec3d2332ffa2
-	github.com/azpool/azpool/kube v0.0.0-20270104151736-8f9a74bdeb1d
+	github.com/azpool/azpool/kube v0.0.0-20270104153119-709186624f4c
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
