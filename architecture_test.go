@@ -333,7 +333,8 @@ func TestNothingAboveTheBackendMatchesAnErrorsMessage(t *testing.T) {
 			case *ast.CallExpr:
 				// A method counts as well, since it may be that of a compiled pattern.
 				fun, ok := n.Fun.(*ast.SelectorExpr)
-				if ok && !strings.HasPrefix(s.qualified(fun), "slices.") && s.qualified(fun) != "strings.Compare" && slices.ContainsFunc(matchers, func(m string) bool { return strings.HasPrefix(fun.Sel.Name, m) }) &&
+				onlySorts := ok && s.name == "pool/agentpool_validate.go" && s.qualified(fun) == "strings.Compare"
+				if ok && !onlySorts && !strings.HasPrefix(s.qualified(fun), "slices.") && slices.ContainsFunc(matchers, func(m string) bool { return strings.HasPrefix(fun.Sel.Name, m) }) &&
 					slices.ContainsFunc(n.Args, func(arg ast.Expr) bool { return holdsMessage(arg, copies) }) {
 					return "a call of " + fun.Sel.Name + " on a message"
 				}

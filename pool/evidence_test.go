@@ -16,9 +16,7 @@ func TestVMThatCannotBeReadForItsTagsHoldsNothingElseBack(t *testing.T) {
 		t.Run(what, func(t *testing.T) {
 			onMachines.running(t, 4, func(s scene) {
 				vms := s.VMs()
-				s.Sim.Inject(fake.FailRequests(fake.Requests{Match: func(r fake.Request) bool {
-					return !r.IsWrite() && r.Page == 0 && strings.EqualFold(r.Path, string(vms[0].ID))
-				}}, 500, "InternalServerError"))
+				s.failReadsOf(vms[0])
 				s.retag()
 				s.For(10 * time.Minute)
 				switch what {
