@@ -321,3 +321,16 @@ func TestAPoolOfOnlyStandbysGrowsFromTheirTemplateIfTheNextIsBad(t *testing.T) {
 		s.servesWithin(80*time.Minute, 1)
 	})
 }
+
+func TestAFailedStandbyThatIsProtectedKeepsNoOtherFromBeingMade(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 2, func(s scene) {
+		s.Sim.Inject(fake.HangCreates(2))
+		s.Spec.Standby = 2
+		s.Until("both hang", func() bool { return s.count(vmIsStandby) == 2 })
+		s.Spec.Protect = []string{s.where(vmIsStandby)[0].UID}
+		s.Sim.Inject(fake.FailCreates(1, "InternalExecutionError"))
+		s.For(2 * time.Hour)
+		s.equal("parked", s.count(vmIsParked), 1)
+	})
+}

@@ -76,7 +76,7 @@ func (d *Decision) restock(plan rollout.Plan, create *Step, mayCreate bool) {
 		d.Add(b.wait())
 	default:
 		if b.Failures > 1 {
-			lacking = min(lacking, 1-countOf(d.standbys, func(m *member) bool { return !m.Deleting && !m.vm.Parked(d.Now) }))
+			lacking = min(lacking, 1-countOf(d.standbys, func(m *member) bool { return !m.Deleting && !m.vm.Parked(d.Now) && !d.isAtRest(m) }))
 		}
 		offerings := d.limitBySupply(d.placeStandbys(lacking), 0)
 		if d.standbysMove = d.evidence.Shortage == "" && d.createRefusal(d.blueprint).Failures == 0; len(offerings) > 0 {
