@@ -167,6 +167,23 @@ func TestCapacityDoesNotRefuteAnInstanceThatFailedUnseen(t *testing.T) {
 	})
 }
 
+func TestCapacityDoesNotRefuteAnInstanceWhoseFailureALaterWriteHides(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 3, fake.Switches{FailedInstancesUncounted: true, PreemptedCreateFails: true}, func(s scene) {
+		s.Spec.Rollout.MaxSurge = "1"
+		s.settle()
+		s.rollUntil(1, vmIsNew)
+		s.Until("it is listed", func() bool { return len(s.Last.Members) == 4 })
+		s.Sim.Inject(fake.MissingReads(readsOfVM(s.where(vmIsNew)[0]), 3*time.Minute), fake.StaleLists(fake.Requests{}, 3*time.Minute))
+		s.ok(s.Sim.Outsider().AddTag(s.Status.Resource, "theirs", "1"))
+		s.ok(s.Sim.Outsider().AddExtension(s.Status.Resource, "theirs"))
+		s.For(3 * time.Minute)
+		s.equal("VMs", len(s.VMs()), 4)
+		s.Sim.ClearFaults()
+		s.Converge()
+	})
+}
+
 func TestFailedInstancesOfAnotherWriterAreFoundSoonThoughTheFirstListLacksThem(t *testing.T) {
 	t.Parallel()
 	onUniform.switched(t, 1, fake.Switches{FailedInstancesUncounted: true, PreemptedCreateFails: true}, func(s scene) {

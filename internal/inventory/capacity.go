@@ -147,9 +147,9 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 	}
 }
 
-// mayHaveFailed also holds of an instance that was last seen unfinished, if its set's write has failed since.
+// mayHaveFailed also holds of an instance that was last seen unfinished. Its set need not show that, since a later write hides it.
 func (m *Machine) mayHaveFailed(set *Set) bool {
-	return m.Provisioning == cloud.Failed || m.Provisioning != cloud.Succeeded && set.Provisioning != cloud.Succeeded
+	return m.Provisioning == cloud.Failed || m.Provisioning != cloud.Succeeded && (!m.EverReady || set.Provisioning != cloud.Succeeded)
 }
 
 // ShortForGood reports whether a set has long had more capacity than instances. That does not make
