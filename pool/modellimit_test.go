@@ -276,3 +276,47 @@ func TestASlowDeleteThatFreesAModelIsLeftToEnd(t *testing.T) {
 		})
 	}
 }
+
+func TestASetOutOfModelsGrowsInASuccessorWhenTheNewSizeRunsOut(t *testing.T) {
+	t.Parallel()
+	for _, allowed := range []bool{true, false} {
+		onUniform.withTokens(t, 4, func(s scene) {
+			for s.Sim.ModelsInUse(s.Status.Resource) < 9 {
+				s.rotateToken()
+				s.scale(*s.Spec.Replicas + 3)
+				s.settle()
+			}
+			s.Spec.Rollout.MaxSurge, s.Spec.Rollout.AllowSuccessor, s.Spec.Template.Size = "1", allowed, newSize
+			s.Until("a new one is Ready", func() bool { return s.count(func(vm fake.VM) bool { return vm.Size == newSize && vm.Ready }) > 0 })
+			s.Sim.Inject(fake.SizeFull(newSize))
+			s.scale(*s.Spec.Replicas + 4)
+			if allowed {
+				s.servesWithin(45*time.Minute, int(*s.Spec.Replicas))
+			} else {
+				s.For(time.Hour)
+				s.reports(pool.Stalled, pool.True, pool.ReasonNoCapacity)
+			}
+			s.Sim.ClearFaults()
+			s.Converge()
+			s.equal("sizes", sizes(s.Rig), map[string]int{newSize: int(*s.Spec.Replicas)})
+			s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1)
+		})
+	}
+}
+
+func TestAHungDeleteThatHoldsTheTenthModelDoesNotHoldADetour(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "4"
+		for n := int32(1); n <= 9; n++ {
+			s.rotateToken()
+			s.scale(n)
+			s.settle()
+		}
+		s.Sim.Inject(fake.SizeFull(newSize), fake.HangDeletes(1))
+		s.Spec.Template.Size = newSize
+		s.For(time.Minute)
+		s.scale(11)
+		s.servesWithin(45*time.Minute, 11)
+	})
+}

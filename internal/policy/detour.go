@@ -38,7 +38,7 @@ func (d *Decision) considerDetour() bool {
 	}
 
 	good := d.lastGood()
-	if good == nil || s.retry == inBudget && !s.refused && d.needsTheNextModel(good) {
+	if good == nil || s.retry == inBudget && !s.refused && d.needsTheNextModel(good) && !d.isWorthASuccessor(s, good) {
 		return true
 	}
 	// The only way to try again would be to take the pool's last machine.
@@ -69,6 +69,11 @@ func (d *Decision) needsTheNextModel(good *Blueprint) bool {
 		return (d.snap.Current == nil || g == d.snap.Current) && !d.modelDiffers(g, d.target) &&
 			(d.isAtModelLimit() || isForModels(d.holdOn(ModelOf(g.ID, d.target))) || isForModels(detours) && d.Now.Before(detours.Until))
 	})
+}
+
+// isWorthASuccessor reports whether the pool is short of a size that no new token would bring back, and may go on in another group.
+func (d *Decision) isWorthASuccessor(s *setback, good *Blueprint) bool {
+	return s.Reason != ReasonMachinesFailed && d.belowFloor() > 0 && d.cfg.detourMayMove(good)
 }
 
 // hasServed also holds of a machine that an outage has made unready.

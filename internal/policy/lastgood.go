@@ -91,7 +91,9 @@ func (d *Decision) isServing(b *Blueprint) bool {
 // Status may be of any age, so one whose machines serve comes first.
 func (d *Decision) lastGood() *Blueprint {
 	known := slices.DeleteFunc(d.earlierBlueprints(), func(b *Blueprint) bool {
-		homeless := d.can.HoldsModel && len(d.snap.Groups) > 0 && d.holderOf(b) == nil
+		// A group that is only out of models leads to a successor.
+		fits, _ := bestHolder(d.cfg, d.snap.Groups, b, d.in.Holds, false)
+		homeless := d.can.HoldsModel && len(d.snap.Groups) > 0 && fits == nil
 		// With no machine left to tell, a model that the target has not replaced is the best guess.
 		guess := b.unwritable && d.count(isAvailable) == 0
 		return b.Revision == d.target.Revision || !d.hasRun(b) && !guess || homeless

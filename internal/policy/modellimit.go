@@ -98,7 +98,7 @@ func (d *Decision) freeModels(g *inventory.Group) {
 		cohorts = d.modelCohorts(g)
 	}
 	// The present model is the one that fails, and its machines' going frees it.
-	if refused && d.in.Detour != nil && d.modelDiffers(g, d.blueprint) && d.count(func(m *member) bool { return m.Outdated == "" && !m.Ready }) > 0 {
+	if refused && d.in.Detour != nil && d.modelDiffers(g, d.blueprint) && d.count(func(m *member) bool { return m.Outdated == "" && !m.Ready && !d.isStuck(m) }) > 0 {
 		return
 	}
 	if !refused && len(cohorts) < MaxModels {

@@ -16,14 +16,23 @@ import (
 // Holder returns the group that can hold a blueprint's model, or nil. Azure refuses some changes only for certain
 // values, so two may seem to fit, and then it is the one that has the model or else the newer.
 func Holder(cfg *Config, groups []*inventory.Group, b *Blueprint, holds Holds, state *State) *inventory.Group {
-	// Neither a detour nor a halted revision gets a successor.
-	outOfModels := state.Witnessed.NoModelToFree && cfg.AllowSuccessor && b.Revision == cfg.Target(*state).Revision && (state.Trial.Halted == "" || cfg.Previous != nil)
+	// A halted rollout gets a successor only to roll back.
+	mayMove := cfg.detourMayMove(b) && state.Trial.Halted == ""
+	if b.Revision == cfg.Target(*state).Revision {
+		mayMove = cfg.AllowSuccessor && (state.Trial.Halted == "" || cfg.Previous != nil)
+	}
+	outOfModels := state.Witnessed.NoModelToFree && mayMove
 	best, alike := bestHolder(cfg, groups, b, holds, outOfModels)
 	// Unless another can be made, a group that is out of models still makes machines from the one that it has.
 	if best == nil && outOfModels && (alike > 1 && cfg.GroupName == "" || cfg.nameIsTaken(groups)) {
 		best, _ = bestHolder(cfg, groups, b, holds, false)
 	}
 	return best
+}
+
+// detourMayMove reports whether a successor can be made from a detour's blueprint with no step of the caller's.
+func (c *Config) detourMayMove(b *Blueprint) bool {
+	return c.AllowSuccessor && !b.unwritable && !b.Template.Identity.SystemAssigned && b.Template.ComputerNamePrefix == ""
 }
 
 // nameIsTaken reports whether one of the groups has the name that the caller gives to the next.
