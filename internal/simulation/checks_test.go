@@ -78,6 +78,7 @@ func (r *run) checkActions(s *subject, res pool.Result) {
 	if s.deleting || len(res.Actions) == 0 || len(s.spec.Protect)+len(s.spec.Rollout.Windows) == 0 {
 		return
 	}
+	s.ranOutOfModels = s.ranOutOfModels || slices.ContainsFunc(r.vms(s), r.isOutOfModels)
 	for _, vm := range r.vms(s) {
 		took := func(a pool.Action) bool {
 			return a.Target == vm.Name && (a.Verb == pool.VerbDrain || a.Verb == pool.VerbDelete && r.noDrain)
@@ -87,11 +88,14 @@ func (r *run) checkActions(s *subject, res pool.Result) {
 		case slices.Contains(s.spec.Protect, vm.UID):
 			r.fail(s, "protected node taken", "%v", res.Actions[i])
 		case len(s.spec.Rollout.Windows) > 0 && !vm.Standby && r.Now().Minute()%20 >= 10 && !r.mayHalt && !r.hadFailure() && !vm.Evicted && s.lastLoss.IsZero() &&
-			!strings.Contains(res.Actions[i].Reason, "is one of ten"):
+			(!s.ranOutOfModels || !strings.Contains(res.Actions[i].Reason, "is one of ten")):
 			r.fail(s, "drained outside the window", "%v at %v", res.Actions[i], r.Now())
 		}
 	}
 }
+
+// isOutOfModels reports whether a VM's set takes no further one, so that freeing one is a repair.
+func (r *run) isOutOfModels(vm fake.VM) bool { return r.sim.ModelsInUse(vm.ScaleSetID) >= 10 }
 
 // checkStarts sees to it that a standby is started only on the revision that the pool wants or goes back to.
 func (r *run) checkStarts(s *subject, res pool.Result) {
@@ -176,7 +180,7 @@ func (r *run) checkNothingIsReplaced() {
 	}
 	before := r.sim.VMs()
 	// The manual says that a new token costs nodes then.
-	full := slices.ContainsFunc(before, func(vm fake.VM) bool { return r.sim.ModelsInUse(vm.ScaleSetID) >= 10 })
+	full := slices.ContainsFunc(before, r.isOutOfModels)
 	r.unreliable()
 	if r.chance(0.3) {
 		r.mislead(r.subjects[0])

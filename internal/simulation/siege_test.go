@@ -106,7 +106,7 @@ func (r *run) obstruct(s *subject) {
 
 func (r *run) rotateToken(s *subject) {
 	// Where each tag makes a model, the record of each surge does, and no stand-in frees one.
-	if !r.switches.TagsFlipLatestModel || !s.spec.ExternalScaling {
+	if !r.switches.TagsFlipLatestModel || !s.spec.ExternalScaling || s.spec.Kind != pool.KindUniform {
 		r.sim.ExpireToken(s.spec.Template.CustomData, tokenOverlap)
 	}
 	r.editHarmlessly(s)

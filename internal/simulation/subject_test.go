@@ -35,6 +35,8 @@ type subject struct {
 
 	// reimaged says that the pool has had the strategy Reimage, and parks that it has had standbys.
 	reimaged, parks bool
+	// ranOutOfModels says that a set of the pool has been seen with ten.
+	ranOutOfModels bool
 	// scaled says that the pool is for an outside scaler.
 	scaled bool
 	// count is what the outside scaler wants, if there is one.
