@@ -32,7 +32,7 @@ func (inv *Inventory) Tally(set *Set) (n Tally) {
 			n.Deleting++
 		// Its reads cannot say that it has gone, as the list and the capacity do.
 		case m.Unreadable != "" && m.Unlisted && m.Refuted:
-		case m.Missing && !m.OnlyUnreadable():
+		case m.MayBeGone():
 			n.Missing++
 		case m.Provisioning == cloud.Failed && !m.EverReady:
 			n.Live, n.Failed = n.Live+1, n.Failed+1
@@ -119,7 +119,7 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 	var unseen []*Machine
 	hearsay, unvouched := false, false
 	// A list that lacks an instance which stays is too old to say that another has gone.
-	listIsWhole := !inv.Any(func(m *Machine) bool { return m.In(set) && m.Unlisted && m.wasListed && !m.Missing && !m.Deleting() })
+	listIsWhole := n.Deleting > 0 && !inv.Any(func(m *Machine) bool { return m.In(set) && m.Unlisted && m.wasListed && !m.Missing && !m.Deleting() })
 	for _, m := range inv.All() {
 		// Without a Node's word, an instance may be gone that only a list shows, or that has not been read since the capacity.
 		unread := m.Hearsay() || m.EverReady && !inv.NoNodes && m.directAt.Before(set.ReadAt)
@@ -127,7 +127,7 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 		switch {
 		case !m.In(set):
 		// Someone else's delete may have taken the place of ours, and a list that never showed the instance does not tell.
-		case m.Missing && !m.OnlyUnreadable() || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "" && listIsWhole:
+		case m.MayBeGone() || m.Deleting() && m.Unlisted && m.wasListed && m.Deletion != "" && listIsWhole:
 			unseen = append(unseen, m)
 		case !m.Confirmed && (!m.Ready || !m.DrainStarted.IsZero()) && !m.Deleting() && !m.Since.IsZero():
 			hearsay, m.Doubtful = true, m.Doubtful || capacity < n.Live

@@ -151,8 +151,8 @@ func (m *Machine) Parked(now time.Time) bool {
 // Accountable reports whether a direct read has shown the VM as it stands, so that it can be judged.
 func (m *Machine) Accountable() bool { return m.Confirmed && !m.Missing }
 
-// OnlyUnreadable reports whether nothing says that a missing VM has gone: its reads fail, and a list shows it.
-func (m *Machine) OnlyUnreadable() bool { return m.Unreadable != "" && !m.Unlisted }
+// MayBeGone reports whether a VM is missing, apart from one whose reads only fail and that a list shows.
+func (m *Machine) MayBeGone() bool { return m.Missing && (m.Unreadable == "" || m.Unlisted) }
 
 // In reports whether the VM is an instance of that set.
 func (m *Machine) In(set *Set) bool { return m.scope == set.key }

@@ -46,7 +46,7 @@ func (d *Decision) hasReadWhatCounts() bool {
 	}
 	// One that this Manager has never found may be a scaler's removal, which would not be seen as one when it is given up.
 	unfound := d.count(func(m *member) bool {
-		return m.vm.Missing && !m.vm.OnlyUnreadable() && isStanding(m) && !m.Ready && !m.vm.Untouched && !m.vm.Fresh
+		return m.vm.MayBeGone() && isStanding(m) && !m.Ready && !m.vm.Untouched && !m.vm.Fresh
 	})
 	return d.in.Rehearsal || len(slices.DeleteFunc(needs, d.knows))+unfound == 0
 }

@@ -97,7 +97,7 @@ func (m *member) seemsAbsent() bool {
 }
 
 // isUnknown reports whether a member cannot be read, and has no Node to speak for it.
-func (m *member) isUnknown() bool { return m.vm.Missing && m.vm.OnlyUnreadable() }
+func (m *member) isUnknown() bool { return m.vm.Missing && !m.vm.MayBeGone() }
 
 // neverJoined also holds of a machine that has no Node, and is older than the Manager that would have seen one.
 func (m *member) neverJoined() bool { return m.neverReady || m.vm.Node == nil && !m.vm.EverReady }

@@ -51,7 +51,7 @@ func (d *Decision) diagnoseStandbys() {
 		since, err := time.Parse(time.RFC3339, vm.Tags[revision.TagStandby])
 		switch {
 		case m.named:
-			m.Dead = "named for removal"
+			m.Dead = namedForRemoval
 		case m.extension.Failure != nil:
 			m.Dead = "an extension failed: " + m.extension.Failure.Code
 		case vm.Provisioning == cloud.Failed && !m.Ready && !vm.Power.Up() && vm.Accountable():

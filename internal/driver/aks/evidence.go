@@ -58,7 +58,7 @@ func (p *pool) allAreListed(ctx context.Context, slots ...*slot) bool {
 	if !p.Succeeded(ctx, p.Relist(ctx)) {
 		return false
 	}
-	whole := len(inv.MissingSets) == 0 && !inv.Any(func(m *inventory.Machine) bool { return m.Missing && !m.Deleting() && !m.OnlyUnreadable() })
+	whole := len(inv.MissingSets) == 0 && !inv.Any(func(m *inventory.Machine) bool { return m.MayBeGone() && !m.Deleting() })
 	for _, s := range slots {
 		sets := p.setsOf(s)
 		for _, set := range sets {
