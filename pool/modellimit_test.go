@@ -277,29 +277,66 @@ func TestASlowDeleteThatFreesAModelIsLeftToEnd(t *testing.T) {
 	}
 }
 
+// runsOutAtTheLimit has a rollout to a new size take the tenth model of 18 nodes, and that size run out.
+func (s scene) runsOutAtTheLimit() {
+	s.rotateToken()
+	s.settle()
+	for s.Sim.ModelsInUse(s.Status.Resource) < 9 {
+		s.rotateToken()
+		s.scale(*s.Spec.Replicas + 2)
+		s.settle()
+	}
+	s.Spec.Rollout.MaxSurge, s.Spec.Rollout.AllowSuccessor, s.Spec.Template.Size = "1", true, newSize
+	s.Until("a new one is Ready", func() bool { return s.count(func(vm fake.VM) bool { return vm.Size == newSize && vm.Ready }) > 0 })
+	s.Sim.Inject(fake.SizeFull(newSize))
+}
+
+func (s scene) endsOnTheNewSize() {
+	s.T.Helper()
+	s.Sim.ClearFaults()
+	s.Converge()
+	s.equal("sizes", sizes(s.Rig), map[string]int{newSize: int(*s.Spec.Replicas)})
+	s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1)
+}
+
 func TestASetOutOfModelsGrowsInASuccessorWhenTheNewSizeRunsOut(t *testing.T) {
 	t.Parallel()
-	for _, allowed := range []bool{true, false} {
-		onUniform.withTokens(t, 4, func(s scene) {
-			for s.Sim.ModelsInUse(s.Status.Resource) < 9 {
-				s.rotateToken()
-				s.scale(*s.Spec.Replicas + 3)
-				s.settle()
-			}
-			s.Spec.Rollout.MaxSurge, s.Spec.Rollout.AllowSuccessor, s.Spec.Template.Size = "1", allowed, newSize
-			s.Until("a new one is Ready", func() bool { return s.count(func(vm fake.VM) bool { return vm.Size == newSize && vm.Ready }) > 0 })
-			s.Sim.Inject(fake.SizeFull(newSize))
-			s.scale(*s.Spec.Replicas + 4)
-			if allowed {
-				s.servesWithin(45*time.Minute, int(*s.Spec.Replicas))
-			} else {
-				s.For(time.Hour)
-				s.reports(pool.Stalled, pool.True, pool.ReasonNoCapacity)
-			}
-			s.Sim.ClearFaults()
-			s.Converge()
-			s.equal("sizes", sizes(s.Rig), map[string]int{newSize: int(*s.Spec.Replicas)})
-			s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1)
+	onUniform.absent(t, 2, func(s scene) {
+		s.runsOutAtTheLimit()
+		s.scale(22)
+		s.servesWithin(45*time.Minute, 22)
+		s.endsOnTheNewSize()
+	})
+}
+
+func TestASetOutOfModelsThatCanHaveNoSuccessorWaitsForTheNewSize(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"", "mine"} {
+		onUniform.absent(t, 2, func(s scene) {
+			s.Spec.ScaleSetName = name
+			s.runsOutAtTheLimit()
+			s.Spec.Rollout.AllowSuccessor = name != ""
+			s.scale(22)
+			s.For(time.Hour)
+			made := s.Made()
+			s.For(time.Hour)
+			s.within("tries in the second hour", s.Made()-made, 1, 40)
+			s.reports(pool.Stalled, pool.True, pool.ReasonNoCapacity)
+			s.endsOnTheNewSize()
+		})
+	}
+}
+
+func TestARolloutAtTheLimitEndsThoughItsTokenExpiresMeanwhile(t *testing.T) {
+	t.Parallel()
+	for _, replicas := range []int32{18, 22} {
+		onUniform.absent(t, 2, func(s scene) {
+			s.runsOutAtTheLimit()
+			s.scale(replicas)
+			s.For(time.Hour)
+			s.rotateToken()
+			s.For(time.Hour)
+			s.endsOnTheNewSize()
 		})
 	}
 }

@@ -71,3 +71,28 @@ func TestAPoolStaysAtRestThoughItsSearchForPartsIsThrottled(t *testing.T) {
 		s.StaysQuiet(10 * time.Minute)
 	})
 }
+
+// noPartReads is a backend that asks for ten minutes' patience with each read of a part.
+type noPartReads struct {
+	*fake.Cloud
+	reads *int
+}
+
+func (b noPartReads) GetPart(context.Context, cloud.ID) (cloud.Part, error) {
+	*b.reads++
+	return cloud.Part{}, &cloud.Error{Kind: cloud.Throttled, RetryAfter: 10 * time.Minute}
+}
+
+func TestASearchForPartsAtRestWaitsAsLongAsAzureAsks(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 3, func(s scene) {
+		s.For(time.Hour)
+		reads := 0
+		s.Backend, s.Options.Parallel = noPartReads{s.Sim, &reads}, 1
+		s.Restart()
+		s.For(9 * time.Minute)
+		s.equal("reads within the wait", reads, 1)
+		s.For(3 * time.Minute)
+		s.equal("reads after it", reads, 2)
+	})
+}

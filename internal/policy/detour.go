@@ -73,7 +73,12 @@ func (d *Decision) needsTheNextModel(good *Blueprint) bool {
 
 // isWorthASuccessor reports whether the pool is short of a size that no new token would bring back, and may go on in another group.
 func (d *Decision) isWorthASuccessor(s *setback, good *Blueprint) bool {
-	return s.Reason != ReasonMachinesFailed && d.belowFloor() > 0 && d.cfg.detourMayMove(good)
+	if s.Reason == ReasonMachinesFailed || d.belowFloor() <= 0 || !d.cfg.detourMayMove(good) || d.cfg.nameIsTaken(d.snap.Groups) {
+		return false
+	}
+	// With no name left, the holder is still the group that refuses.
+	holder := d.holderOf(good)
+	return holder == nil || !d.State.Witnessed.NoModelToFree || !isForModels(d.holdOn(ModelOf(holder.ID, good)))
 }
 
 // hasServed also holds of a machine that an outage has made unready.

@@ -135,7 +135,8 @@ func (d *Decision) freeModels(g *inventory.Group) {
 		})
 	})
 	// Stand-ins may find no slot, or fail for the very token that cannot be renewed.
-	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && (d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas) &&
+	needsMachines := d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas || stale && d.targetIsFailing()
+	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && needsMachines &&
 		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.isUnderWay) && d.count(d.isAboutToGo) == 0)
 	if overdue || len(cohorts) == 0 && refused && !awaitsTry && d.count(isLive) == len(d.members) {
 		if d.State.Witnessed.NoModelToFree = true; !d.cfg.AllowSuccessor {

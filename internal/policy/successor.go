@@ -31,8 +31,9 @@ func Holder(cfg *Config, groups []*inventory.Group, b *Blueprint, holds Holds, s
 }
 
 // detourMayMove reports whether a successor can be made from a detour's blueprint with no step of the caller's.
+// An outside scaler would go on asking the group that it knows.
 func (c *Config) detourMayMove(b *Blueprint) bool {
-	return c.AllowSuccessor && !b.unwritable && !b.Template.Identity.SystemAssigned && b.Template.ComputerNamePrefix == ""
+	return c.AllowSuccessor && !c.ExternalScaling && !b.unwritable && !b.Template.Identity.SystemAssigned && b.Template.ComputerNamePrefix == ""
 }
 
 // nameIsTaken reports whether one of the groups has the name that the caller gives to the next.

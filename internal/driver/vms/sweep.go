@@ -36,6 +36,8 @@ type sweepMemory struct {
 	// pending says that the last sweep left some parts to wait, listsBehind that its lists lacked the newest
 	// machine's, and disputed that they showed one as ours that a direct read did not.
 	pending, listsBehind, disputed bool
+	// retryAt is when Azure lets a sweep go on that only makes sure.
+	retryAt time.Time
 	// lastCleared is when a sweep last deleted something.
 	lastCleared time.Time
 	// untagged has an entry for each part, by key, that Release has read. It is true if that is sure to be without our tags.
@@ -93,6 +95,7 @@ func (p *pool) sweep(ctx context.Context, step policy.Step) bool {
 		return false
 	}
 	if lists.unread {
+		sweeps.retryAt = p.Now.Add(lists.retryAfter)
 		p.RequeueWithin(max(soonestSweep, lists.retryAfter))
 		return true
 	}
@@ -121,6 +124,8 @@ func (p *pool) sweepIsDue(settled bool, wholeAt time.Time) (due, clean bool) {
 		// Addresses that leftovers hold may be what the pool is short of.
 		short := p.State.Backoff.Reason == policy.ReasonQuota && sweeps.at.Before(p.State.Backoff.At)
 		return sweeps.mayHaveOrphans && (short || p.Now.Sub(inventory.Latest(sweeps.at, p.Inv.Began, p.State.Trial.After)) >= sweepInterval), false
+	case p.sweepOnlyMakesSure() && !p.DueOrRequeue(sweeps.retryAt):
+		return false, true
 	case sweeps.mayHaveOrphans || sweeps.at.IsZero():
 		return true, false
 	case !sweeps.at.Before(wholeAt):
