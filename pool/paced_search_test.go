@@ -96,3 +96,15 @@ func TestASearchForPartsAtRestWaitsAsLongAsAzureAsks(t *testing.T) {
 		s.equal("reads after it", reads, 2)
 	})
 }
+
+func TestAScalersPoolStaysAtRestThoughItsReadsTakeTwoPasses(t *testing.T) {
+	t.Parallel()
+	onMachines.absent(t, 130, func(s scene) {
+		s.withoutDrain(nil)
+		s.settle()
+		s.handToScaler()
+		s.For(10 * time.Minute)
+		s.Restart()
+		s.StaysQuiet(5 * time.Minute)
+	})
+}

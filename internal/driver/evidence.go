@@ -60,7 +60,7 @@ func (e *Executor) readMachines(ctx context.Context, ids []cloud.ID, step policy
 		// A machine that cannot be read for the sake of its tags must not hold back all else.
 		e.Failed(ctx, request.Updates, err)
 	case e.Succeeded(ctx, err) && len(batch) < len(ids):
-		e.Wait(policy.ReasonBusy, "reading more machines directly before the next step")
+		e.Add(policy.ReadingMore)
 		e.RequeueWithin(policy.NodeInterval)
 	}
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/azpool/azpool/internal/inventory"
@@ -151,13 +152,18 @@ func (c *Conclusion) wasOnlyPaced(e Ending) bool {
 	return e.Decision == nil && len(c.Waits) == 1 && c.Waits[0].Reason == ReasonBusy
 }
 
-// Pacing is the wait for the pool's own share of requests.
-var Pacing = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
+// The waits that come of the pool's own limits: its share of requests, and the reads of one pass.
+var (
+	Pacing      = Wait{Reason: ReasonBusy, Message: "pacing requests to stay within Azure's limits"}
+	ReadingMore = Wait{Reason: ReasonBusy, Message: "reading more machines directly before the next step"}
+)
 
 // onlyMakesSure reports whether a pool that was at rest looks as it should, and only has a search to end as soon as it may.
 func (c *Conclusion) onlyMakesSure(e Ending) bool {
 	d := e.Decision
-	searching := len(c.Waits) == 1 && (c.Waits[0] == Pacing || c.Waits[0].Reason == ReasonInconsistentReads && c.RequeueAfter() == AtOnce)
+	searching := len(c.Waits) > 0 && !slices.ContainsFunc(c.Waits, func(w Wait) bool {
+		return w != Pacing && w != ReadingMore && (w.Reason != ReasonInconsistentReads || c.RequeueAfter() != AtOnce)
+	})
 	return d != nil && !c.Done && !d.cfg.Leaving() && c.State.Progress.At.IsZero() && len(c.Errors)+len(c.Actions) == 0 &&
 		c.Counts.Total == c.Counts.Desired && c.Counts.Updated == c.Counts.Desired && !d.standbysWait && searching
 }
