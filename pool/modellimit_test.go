@@ -159,11 +159,7 @@ func TestNoDeleteGoesOverACreateNearTheLimitOnModels(t *testing.T) {
 	t.Parallel()
 	eachSeed(t, 4, pooltest.Spec(pool.KindUniform, 1), fake.Switches{PreemptedCreateFails: true}, func(s scene, _ uint64) {
 		s.Spec.Rollout.MaxSurge = "3"
-		for n := range int32(9) {
-			s.rotateToken()
-			s.scale(n + 1)
-			s.settle()
-		}
+		s.useNineModels()
 		s.Spec.Remove = []string{s.VMs()[8].UID}
 		s.Until("its stand-in is Ready", func() bool { return s.count(vmIsReady) == 10 })
 		s.scale(10)
@@ -345,15 +341,77 @@ func TestAHungDeleteThatHoldsTheTenthModelDoesNotHoldADetour(t *testing.T) {
 	t.Parallel()
 	onUniform.absent(t, 1, func(s scene) {
 		s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "4"
-		for n := int32(1); n <= 9; n++ {
-			s.rotateToken()
-			s.scale(n)
-			s.settle()
-		}
+		s.useNineModels()
 		s.Sim.Inject(fake.SizeFull(newSize), fake.HangDeletes(1))
 		s.Spec.Template.Size = newSize
 		s.For(time.Minute)
 		s.scale(11)
 		s.servesWithin(45*time.Minute, 11)
+	})
+}
+
+func TestAPoolGrowsThoughAHaltedRevisionHoldsTheTenthModel(t *testing.T) {
+	t.Parallel()
+	for hung := range 2 {
+		onUniform.absent(t, 1, func(s scene) {
+			s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "4"
+			s.useNineModels()
+			s.Sim.Inject(fake.BadImage(newImage), fake.HangDeletes(hung))
+			s.Spec.Template.Image = newImage
+			s.For(time.Minute)
+			s.rotateToken()
+			s.For(time.Minute)
+			s.scale(11)
+			s.servesWithin(45*time.Minute, 11)
+			s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1+hung)
+			s.Sim.ClearFaults()
+			s.Spec.Rollout.Retry = "again"
+			s.Converge()
+			s.noTokenHadExpired()
+			s.equal("sets at the end", len(s.resources(cloud.TypeScaleSet)), 1)
+		})
+	}
+}
+
+func TestARebuildThatFreesAModelWaitsOnlyTenMinutesForAHungDelete(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
+		s.useNineModels()
+		s.scale(10)
+		s.settle()
+		s.Sim.Inject(fake.HangDeletes(1))
+		s.rotateToken()
+		s.Spec.Remove = []string{s.VMs()[9].UID}
+		s.Until("the delete hangs", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) > 0 })
+		s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 10)
+		s.For(15 * time.Minute)
+		s.equal("models later", s.Sim.ModelsInUse(s.Status.Resource), 9)
+	})
+}
+
+// useNineModels gives a set nine nodes, each under a token of its own.
+func (s scene) useNineModels() {
+	for n := range int32(9) {
+		s.rotateToken()
+		s.scale(n + 1)
+		s.settle()
+	}
+}
+
+func TestNoMachineIsMadeFromAStaleModelWhileASlowDrainFreesOne(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "3"
+		s.useNineModels()
+		s.Sim.Inject(fake.SlowDetach(12 * time.Minute))
+		s.rotateToken()
+		s.scale(10)
+		s.Until("a drain has begun", func() bool { return s.count(vmIsDraining) > 0 })
+		s.rotateToken()
+		s.For(6 * time.Minute)
+		s.scale(13)
+		s.servesWithin(45*time.Minute, 13)
+		s.noTokenHadExpired()
 	})
 }

@@ -123,9 +123,12 @@ func (d *Decision) detourRoom(plan rollout.Plan) int {
 	switch {
 	case d.in.Detour != nil && d.in.Detour.toFloor:
 		return d.belowFloor()
-	case d.in.Detour == nil && d.stage == rollout.Halted:
+	case d.blueprintHasHalted():
 		// Nothing better is known than the revision that halted, and one machine shows whether it works by now.
 		return 1 - d.snap.Unseen - d.count(func(m *member) bool { return m.Joining })
 	}
 	return len(plan.Create)
 }
+
+// blueprintHasHalted reports whether new machines would be of the revision that has halted.
+func (d *Decision) blueprintHasHalted() bool { return d.stage == rollout.Halted && d.in.Detour == nil }

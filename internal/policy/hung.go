@@ -89,7 +89,7 @@ func (d *Decision) waitsFor(g *inventory.Group) (waited bool, h haste) {
 		// A machine that waits to be rebuilt is not lacking, but neither does it serve.
 		case step.Verb == Upgrade && d.count(isAvailable) < d.budget.Floor():
 			h = short
-		case (step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling:
+		case (step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling, step.Verb == Upgrade && d.isAtModelLimit():
 			h = max(h, pressed)
 		}
 	}

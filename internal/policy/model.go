@@ -23,7 +23,7 @@ const dateSlack = 2 * time.Second
 func (d *Decision) keepModel() (ready bool) {
 	g := d.snap.Current
 	switch {
-	case d.cfg.Goal == ToDelete || d.isAboutToRollBack() || g == nil && d.stage == rollout.Halted && len(d.snap.Groups) > 0:
+	case d.cfg.Goal == ToDelete || d.isAboutToRollBack() || g == nil && d.blueprintHasHalted() && len(d.snap.Groups) > 0:
 		d.tagGroups()
 		return d.cfg.Goal == ToDelete
 	// A model that has the change already is as good as any for new machines.
@@ -81,12 +81,7 @@ func (d *Decision) writeModel(g *inventory.Group) (usable bool) {
 		if otherRevision {
 			d.restrict(rollout.Holding)
 		}
-		// On a detour that is the one which fails, and it is freed when its machines have gone. Without a surge
-		// there are no stand-ins, and nothing is made from data that may have expired while there is another way.
-		if d.State.Witnessed.NoModelToFree {
-			return d.holderOf(d.blueprint) != nil
-		}
-		return d.budget.MaxSurge > 0 && (d.in.Detour == nil || !otherRevision) && !d.modelIsAboutToBeFreed()
+		return d.makesDoWithModel(g)
 	case otherRevision || reapply:
 		return false
 	}
@@ -195,7 +190,7 @@ func (d *Decision) withNotes(tags cloud.Tags, name string) cloud.Tags {
 	for _, g := range d.snap.MissingGroups {
 		add(g.Name)
 	}
-	if d.cfg.AllowSuccessor && d.snap.Current == nil && d.stage != rollout.Halted {
+	if d.cfg.AllowSuccessor && d.snap.Current == nil && !d.blueprintHasHalted() {
 		add(d.snap.NextGroup)
 	}
 	// The successor is tried again between detours.

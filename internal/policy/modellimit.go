@@ -135,7 +135,7 @@ func (d *Decision) freeModels(g *inventory.Group) {
 		})
 	})
 	// Stand-ins may find no slot, or fail for the very token that cannot be renewed.
-	needsMachines := d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas || stale && d.targetIsFailing()
+	needsMachines := d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas || stale && d.in.Detour == nil && d.targetIsFailing()
 	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && needsMachines &&
 		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.isUnderWay) && d.count(d.isAboutToGo) == 0)
 	if overdue || len(cohorts) == 0 && refused && !awaitsTry && d.count(isLive) == len(d.members) {
@@ -156,6 +156,18 @@ func (d *Decision) timeWithoutModel(g *inventory.Group) time.Duration {
 		*since = time.Time{}
 	}
 	return d.Now.Sub(cmp.Or(*since, d.Now))
+}
+
+// makesDoWithModel reports whether machines may be made from a group's present model, since Azure takes no other.
+func (d *Decision) makesDoWithModel(g *inventory.Group) bool {
+	// On a detour that model is the one which fails, and it is freed when its machines have gone.
+	fails := d.in.Detour != nil && d.modelDiffers(g, d.blueprint)
+	if d.State.Witnessed.NoModelToFree {
+		return d.holderOf(d.blueprint) != nil && (!fails || d.isServing(d.target))
+	}
+	// Without a surge there are no stand-ins, and nothing is made from data that may have expired while there is another way.
+	hasOtherWay := d.modelIsAboutToBeFreed() || d.cfg.AllowSuccessor && d.timeWithoutModel(g) > tokenOutlasts
+	return d.budget.MaxSurge > 0 && !fails && !hasOtherWay
 }
 
 // modelIsAboutToBeFreed reports whether a machine that frees one can be deleted now.

@@ -16,12 +16,17 @@ import (
 // Holder returns the group that can hold a blueprint's model, or nil. Azure refuses some changes only for certain
 // values, so two may seem to fit, and then it is the one that has the model or else the newer.
 func Holder(cfg *Config, groups []*inventory.Group, b *Blueprint, holds Holds, state *State) *inventory.Group {
-	// A halted rollout gets a successor only to roll back.
-	mayMove := cfg.detourMayMove(b) && state.Trial.Halted == ""
+	mayMove := cfg.detourMayMove(b)
 	if b.Revision == cfg.Target(*state).Revision {
+		// A revision that has halted gets no successor.
 		mayMove = cfg.AllowSuccessor && (state.Trial.Halted == "" || cfg.Previous != nil)
 	}
-	outOfModels := state.Witnessed.NoModelToFree && mayMove
+	// The machines of another revision are to go anyway, so their group will do at no cost.
+	isSpare := func(g *inventory.Group) bool {
+		stamp := revision.Read(g.Tags)
+		return stamp.Fixed == b.Fixed && stamp.Revision != b.Revision && holds[ModelOf(g.ID, b)].Failures == 0
+	}
+	outOfModels := mayMove && (state.Witnessed.NoModelToFree || len(groups) > 1 && slices.ContainsFunc(groups, isSpare))
 	best, alike := bestHolder(cfg, groups, b, holds, outOfModels)
 	// Unless another can be made, a group that is out of models still makes machines from the one that it has.
 	if best == nil && outOfModels && (alike > 1 && cfg.GroupName == "" || cfg.nameIsTaken(groups)) {
