@@ -282,3 +282,18 @@ func TestAMoveWaitsOnlyOnceForAnEvictedVMThatTheCountStillHas(t *testing.T) {
 		t.Errorf("the move took %v", took)
 	}
 }
+
+func TestWithoutNodesASuccessorIsNotDeletedOverANodeThatAnOldListShowsUnready(t *testing.T) {
+	t.Parallel()
+	s := scene{aksMovable(t, 3, func(s *pool.Spec) { s.Rollout.MaxSurge = "1" })}
+	s.withoutDrain(nil)
+	s.lagLists(5 * time.Minute)
+	s.Spec.Template.Size = newSize
+	s.Until("a new node is Ready", func() bool { return s.count(vmIsReady) == 4 })
+	s.Sim.Inject(fake.Unready(s.VMs()[0].UID, 0))
+	s.Spec.AKS.Type = "VirtualMachines"
+	for range 60 {
+		s.For(10 * time.Second)
+		s.within("nodes that serve", s.count(vmServes), 3, 4)
+	}
+}

@@ -355,8 +355,15 @@ func (d *Decision) drainNeeds(step Step) []Need {
 	// A victim may have been released since the list. One that no Node vouches for may be long gone.
 	hearsay := d.filter(func(m *member) bool { return !m.vouched && !m.vm.Missing && (m.vm.Node == nil || !m.Ready) })
 	for _, t := range step.Targets {
+		m := d.named(t.Name)
+		if m == nil || m.vm.Missing {
+			continue
+		}
 		// One that no read has shown may be protected, under a name that is not known yet.
-		if m := d.named(t.Name); m != nil && !m.vm.Missing && (!m.vouched && m.vm.Node != nil && m.Ready || m.vm.UID == "" && m.vm.ProbedAt.IsZero()) {
+		unnamed := m.vm.UID == "" && m.vm.ProbedAt.IsZero()
+		// Without Nodes, one that was last seen unready may serve by now.
+		mayServe := d.snap.Nodes.None && !m.Ready && m.Dead == "" && !d.cfg.Leaving()
+		if unnamed || mayServe || !m.vouched && m.vm.Node != nil && m.Ready {
 			hearsay = append(hearsay, m)
 		}
 	}
