@@ -415,3 +415,23 @@ func TestNoMachineIsMadeFromAStaleModelWhileASlowDrainFreesOne(t *testing.T) {
 		s.noTokenHadExpired()
 	})
 }
+
+func TestARebuildThatKeepsFailingOnAStaleTokenDoesNotPutOffASuccessor(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.Strategy, s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = pool.Reimage, true, "1"
+		for n := int32(2); n <= 18; n += 2 {
+			s.rotateToken()
+			s.scale(n)
+			s.settle()
+		}
+		s.Spec.Template.Image = newImage
+		s.Until("a new one is Ready", func() bool { return s.count(vmIsNewAndReady) > 0 })
+		s.Sim.ExpireToken(s.Spec.Template.CustomData, 0)
+		s.Spec.Template.CustomData = "the next token"
+		s.For(10 * time.Minute)
+		s.Sim.Inject(fake.Unready(s.where(vmServes)[8].UID, 0))
+		s.For(time.Minute)
+		s.servesWithin(80*time.Minute, 18)
+	})
+}

@@ -98,7 +98,8 @@ func (d *Decision) freeModels(g *inventory.Group) {
 		cohorts = d.modelCohorts(g)
 	}
 	// The present model is the one that fails, and its machines' going frees it.
-	if refused && d.in.Detour != nil && d.modelDiffers(g, d.blueprint) && d.count(func(m *member) bool { return m.Outdated == "" && !m.Ready && !d.isStuck(m) }) > 0 {
+	if refused && d.in.Detour != nil && d.modelDiffers(g, d.blueprint) && !d.isServing(d.target) &&
+		d.count(func(m *member) bool { return m.Outdated == "" && !m.Ready && !d.isStuck(m) }) > 0 {
 		return
 	}
 	if !refused && len(cohorts) < MaxModels {
@@ -137,7 +138,7 @@ func (d *Decision) freeModels(g *inventory.Group) {
 	// Stand-ins may find no slot, or fail for the very token that cannot be renewed.
 	needsMachines := d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas || stale && d.in.Detour == nil && d.targetIsFailing()
 	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && needsMachines &&
-		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.isUnderWay) && d.count(d.isAboutToGo) == 0)
+		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.mayYetFreeAModel))
 	if overdue || len(cohorts) == 0 && refused && !awaitsTry && d.count(isLive) == len(d.members) {
 		if d.State.Witnessed.NoModelToFree = true; !d.cfg.AllowSuccessor {
 			d.Block(ReasonNeedsSuccessor, "%s, and none can be freed; raise rollout.maxSurge, or set rollout.allowSuccessor to move the nodes to a new set", refusal.Wait.Message)
@@ -201,4 +202,8 @@ func (d *Decision) condemnCohorts(cohorts [][]*member, owed int, onlyBegun bool)
 	}
 }
 
-func (d *Decision) isAboutToGo(m *member) bool { return m.Drain == rollout.Drained && !d.isStuck(m) }
+// mayYetFreeAModel leaves out a rebuild that is only tried again, with the data that it failed on.
+func (d *Decision) mayYetFreeAModel(m *member) bool {
+	aboutToGo := m.Drain == rollout.Drained && !d.isStuck(m)
+	return (aboutToGo || d.isUnderWay(m)) && (!isRebuilding(m) || m.vm.Rebuild.Failed == 0)
+}
