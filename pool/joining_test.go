@@ -114,3 +114,21 @@ func TestANodeThatRegistersWhileEarlierRequestsRunIsDrainedFirst(t *testing.T) {
 		s.equal("VMs", len(s.VMs()), 1)
 	})
 }
+
+func TestAMachineThatInheritsADrainedNodeDuringAPauseHasNotFailed(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 3, fake.Switches{InstanceIDsReused: true}, func(s scene) {
+		s.settle()
+		s.scale(2)
+		s.Until("one is being deleted", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) == 1 })
+		s.Spec.Paused = true
+		s.For(2 * time.Minute)
+		s.ok(s.Sim.Outsider().Scale(s.Status.Resource, 3))
+		s.scale(3)
+		s.For(30 * time.Minute)
+		s.Spec.Paused = false
+		s.Converge()
+		s.equal("VMs made", s.Made(), 4)
+		s.nodesAreClean()
+	})
+}

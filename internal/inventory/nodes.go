@@ -224,7 +224,9 @@ func (m *Machine) NeverReady(readyTimeout time.Duration) bool {
 func (m *Machine) Joining(now time.Time, readyTimeout time.Duration) bool {
 	// A list may show a machine that served and is long gone.
 	unconfirmed := m.Node == nil && !m.Confirmed && !m.Missing
-	return !m.EverReady && !m.Deleting() && (now.Sub(m.Started()) < readyTimeout || unconfirmed && m.NeverReady(readyTimeout))
+	// Only the pool keeps this one from serving, and a pause may keep it from lifting the mark.
+	heldByUs := m.InheritedDrain() && m.Node.Ready
+	return !m.EverReady && !m.Deleting() && (now.Sub(m.Started()) < readyTimeout || heldByUs || unconfirmed && m.NeverReady(readyTimeout))
 }
 
 // NoteHostDrains takes in the UIDs of the VMs that the host is draining. Its word lasts, though it may forget a drain that has ended.
