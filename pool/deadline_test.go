@@ -28,3 +28,16 @@ func TestManyEvictedMachinesAreGivenUpUnderADeadline(t *testing.T) {
 		s.underDeadline(s.Manager.Reconcile, func() bool { return s.Made() == 64 })
 	})
 }
+
+func TestWithoutNodesUnreadyMachinesAreReplacedUnderADeadline(t *testing.T) {
+	t.Parallel()
+	onEveryKind.absent(t, 18, func(s scene) {
+		s.withoutDrain(nil)
+		for _, vm := range s.VMs()[:5] {
+			s.Sim.Inject(fake.Unready(vm.UID, 0))
+		}
+		s.Spec.Template.Image = newImage
+		s.underDeadline(s.Manager.Reconcile, func() bool { return s.Last.Done })
+		s.equal("new machines that serve", s.count(vmIsNewAndReady), 18)
+	})
+}

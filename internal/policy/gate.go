@@ -354,6 +354,7 @@ const (
 func (d *Decision) drainNeeds(step Step) []Need {
 	// A victim may have been released since the list. One that no Node vouches for may be long gone.
 	hearsay := d.filter(func(m *member) bool { return !m.vouched && !m.vm.Missing && (m.vm.Node == nil || !m.Ready) })
+	isFresh := d.healthIsFresh()
 	for _, t := range step.Targets {
 		m := d.named(t.Name)
 		if m == nil || m.vm.Missing {
@@ -362,7 +363,7 @@ func (d *Decision) drainNeeds(step Step) []Need {
 		// One that no read has shown may be protected, under a name that is not known yet.
 		unnamed := m.vm.UID == "" && m.vm.ProbedAt.IsZero()
 		// Without Nodes, one that was last seen unready may serve by now.
-		mayServe := d.snap.Nodes.None && !m.Ready && m.Dead == "" && !d.cfg.Leaving()
+		mayServe := d.snap.Nodes.None && !m.Ready && m.Dead == "" && !d.cfg.Leaving() && !isFresh(m)
 		if unnamed || mayServe || !m.vouched && m.vm.Node != nil && m.Ready {
 			hearsay = append(hearsay, m)
 		}
@@ -386,15 +387,11 @@ func (d *Decision) floorNeeds() (needs []Need) {
 	if d.cfg.ExternalScaling && !d.can.RollsItself {
 		needs = needsOf(CountHolds)
 	}
-	available := d.filter(func(m *member) bool { return m.Available() && !m.isUnknown() })
+	available := d.filter(countsTowardFloor)
 	switch spot := d.target.Template.Spot != nil; {
 	// A group that rolls itself deletes machines whenever it likes.
 	case d.snap.Nodes.None || d.can.RollsItself:
-		round := healthLasts + time.Duration(len(available)/d.batch())*batchTime
-		return append(needs, readsOf(slices.DeleteFunc(available, func(m *member) bool {
-			age := d.Now.Sub(m.vm.ProbedAt)
-			return !m.vm.StateOmitted && (age <= healthLasts || age <= round && !m.vm.ProbedAt.Before(d.State.Witnessed.DrainsWait))
-		}))...)
+		return append(needs, readsOf(slices.DeleteFunc(available, d.healthIsFresh()))...)
 	case spot && len(available) <= d.batch() && d.Now.Sub(d.State.Witnessed.LastDrain) > d.cfg.DrainTimeout:
 		// The first drain can follow an eviction more closely than a list does.
 		return append(needs, readsOf(available)...)
@@ -402,4 +399,15 @@ func (d *Decision) floorNeeds() (needs []Need) {
 		return append(needs, Need{Fact: FreshList})
 	}
 	return needs
+}
+
+func countsTowardFloor(m *member) bool { return m.Available() && !m.isUnknown() }
+
+// healthIsFresh returns the test of whether a member's last direct read still speaks for it.
+func (d *Decision) healthIsFresh() func(*member) bool {
+	round := healthLasts + time.Duration(d.count(countsTowardFloor)/d.batch())*batchTime
+	return func(m *member) bool {
+		age := d.Now.Sub(m.vm.ProbedAt)
+		return !m.vm.StateOmitted && (age <= healthLasts || age <= round && !m.vm.ProbedAt.Before(d.State.Witnessed.DrainsWait))
+	}
 }
