@@ -375,6 +375,28 @@ func TestAPoolGrowsThoughAHaltedRevisionHoldsTheTenthModel(t *testing.T) {
 
 func TestARebuildThatFreesAModelWaitsOnlyTenMinutesForAHungDelete(t *testing.T) {
 	t.Parallel()
+	for _, tokenIsDue := range []bool{false, true} {
+		onUniform.absent(t, 1, func(s scene) {
+			s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
+			s.useNineModels()
+			s.scale(10)
+			s.settle()
+			s.Sim.Inject(fake.HangDeletes(1))
+			s.rotateToken()
+			s.Spec.Remove = []string{s.VMs()[9].UID}
+			s.Until("the delete hangs", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) > 0 })
+			s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 10)
+			if tokenIsDue {
+				s.rotateToken()
+			}
+			s.For(15 * time.Minute)
+			s.equal("models later", s.Sim.ModelsInUse(s.Status.Resource), 9)
+		})
+	}
+}
+
+func TestNoMachineIsMadeFromAStaleModelThatARebuildIsAboutToFree(t *testing.T) {
+	t.Parallel()
 	onUniform.absent(t, 1, func(s scene) {
 		s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
 		s.useNineModels()
@@ -382,11 +404,14 @@ func TestARebuildThatFreesAModelWaitsOnlyTenMinutesForAHungDelete(t *testing.T) 
 		s.settle()
 		s.Sim.Inject(fake.HangDeletes(1))
 		s.rotateToken()
-		s.Spec.Remove = []string{s.VMs()[9].UID}
+		s.Spec.Remove = []string{s.VMs()[8].UID}
 		s.Until("the delete hangs", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) > 0 })
-		s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 10)
-		s.For(15 * time.Minute)
-		s.equal("models later", s.Sim.ModelsInUse(s.Status.Resource), 9)
+		s.For(3 * time.Minute)
+		s.rotateToken()
+		s.For(6 * time.Minute)
+		s.scale(11)
+		s.servesWithin(45*time.Minute, 11)
+		s.noTokenHadExpired()
 	})
 }
 
@@ -397,23 +422,6 @@ func (s scene) useNineModels() {
 		s.scale(n + 1)
 		s.settle()
 	}
-}
-
-func TestNoMachineIsMadeFromAStaleModelWhileASlowDrainFreesOne(t *testing.T) {
-	t.Parallel()
-	onUniform.absent(t, 1, func(s scene) {
-		s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "3"
-		s.useNineModels()
-		s.Sim.Inject(fake.SlowDetach(12 * time.Minute))
-		s.rotateToken()
-		s.scale(10)
-		s.Until("a drain has begun", func() bool { return s.count(vmIsDraining) > 0 })
-		s.rotateToken()
-		s.For(6 * time.Minute)
-		s.scale(13)
-		s.servesWithin(45*time.Minute, 13)
-		s.noTokenHadExpired()
-	})
 }
 
 func TestARebuildThatKeepsFailingOnAStaleTokenDoesNotPutOffASuccessor(t *testing.T) {
@@ -433,5 +441,37 @@ func TestARebuildThatKeepsFailingOnAStaleTokenDoesNotPutOffASuccessor(t *testing
 		s.Sim.Inject(fake.Unready(s.where(vmServes)[8].UID, 0))
 		s.For(time.Minute)
 		s.servesWithin(80*time.Minute, 18)
+	})
+}
+
+func TestAPassingShortageAtTheLimitCallsForNoSuccessor(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 2, func(s scene) {
+		s.Spec.Template.ComputerNamePrefix = "node"
+		s.runsOutAtTheLimit()
+		s.For(20 * time.Minute)
+		s.Spec.Template.CustomData = "a new token, while the last stays valid"
+		s.For(30 * time.Minute)
+		s.endsOnTheNewSize()
+	})
+}
+
+func TestAProtectedNodeInAnOldSetDoesNotDrawThePoolBack(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.AllowSuccessor, s.Spec.Rollout.MaxSurge = true, "3"
+		s.useTenModels()
+		all := uidsOf(s.Rig)
+		s.Spec.Protect = all
+		s.rotateToken()
+		s.scale(20)
+		s.For(time.Hour)
+		s.Spec.Protect, s.Spec.Template.Image = all[:1], newImage
+		s.For(2 * time.Hour)
+		set := s.Status.Resource
+		s.Sim.Inject(fake.SlowDetach(6 * time.Minute))
+		s.growHourlyUnderNewTokens()
+		s.equal("the set", s.Status.Resource, set)
+		s.noTokenHadExpired()
 	})
 }

@@ -89,7 +89,9 @@ func (d *Decision) waitsFor(g *inventory.Group) (waited bool, h haste) {
 		// A machine that waits to be rebuilt is not lacking, but neither does it serve.
 		case step.Verb == Upgrade && d.count(isAvailable) < d.budget.Floor():
 			h = short
-		case (step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling, step.Verb == Upgrade && d.isAtModelLimit():
+		// A model that no read showed may be the tenth.
+		case (step.Verb == UpdateGroup || step.Verb == Upgrade) && d.State.Models.NearLimit(),
+			(step.Verb == UpdateGroup || step.Verb == TagGroup) && d.cfg.ExternalScaling:
 			h = max(h, pressed)
 		}
 	}

@@ -136,7 +136,8 @@ func (d *Decision) freeModels(g *inventory.Group) {
 		})
 	})
 	// Stand-ins may find no slot, or fail for the very token that cannot be renewed.
-	needsMachines := d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas || stale && d.in.Detour == nil && d.targetIsFailing()
+	failsOnIt := stale && d.in.Detour == nil && d.targetIsFailing() && d.State.Backoff.Reason == ReasonMachinesFailed
+	needsMachines := failsOnIt || d.cfg.ExternalScaling || d.lacks() > 0 || d.count(isAvailable) < d.budget.Replicas
 	overdue := refused && (refusal.Failures >= triesForAModel || stale && d.cfg.AllowSuccessor) && needsMachines &&
 		(d.State.backoff(d.in.Detour != nil).Failures >= failuresForDetour || d.snap.Unseen == 0 && !slices.ContainsFunc(d.members, d.mayYetFreeAModel))
 	if overdue || len(cohorts) == 0 && refused && !awaitsTry && d.count(isLive) == len(d.members) {
@@ -167,13 +168,15 @@ func (d *Decision) makesDoWithModel(g *inventory.Group) bool {
 		return d.holderOf(d.blueprint) != nil && (!fails || d.isServing(d.target))
 	}
 	// Without a surge there are no stand-ins, and nothing is made from data that may have expired while there is another way.
-	hasOtherWay := d.modelIsAboutToBeFreed() || d.cfg.AllowSuccessor && d.timeWithoutModel(g) > tokenOutlasts
-	return d.budget.MaxSurge > 0 && !fails && !hasOtherWay
+	return d.budget.MaxSurge > 0 && !fails && !d.modelIsAboutToBeFreed(g)
 }
 
-// modelIsAboutToBeFreed reports whether a machine that frees one can be deleted now.
-func (d *Decision) modelIsAboutToBeFreed() bool {
-	return slices.ContainsFunc(d.deletable(d.askPlanner(nil)), func(t Target) bool {
+// modelIsAboutToBeFreed reports whether a machine that may free one can be deleted now, or given the group's present model.
+func (d *Decision) modelIsAboutToBeFreed(g *inventory.Group) bool {
+	upgrades := d.holdOn(UpgradeOf(g.ID)).Failures == 0 && d.count(func(m *member) bool {
+		return m.group == g && hasRebuildAhead(m) && m.Drain == rollout.Drained && !m.vm.LatestModel && m.vm.Actions == 0 && m.vm.Provisioning.Settled()
+	}) > 0
+	return upgrades || slices.ContainsFunc(d.deletable(d.askPlanner(nil)), func(t Target) bool {
 		m := d.named(t.Name)
 		return m.Broken == freesAModel && !d.isStuck(m) && m.vm.PreemptedAt.IsZero()
 	})

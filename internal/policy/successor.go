@@ -21,18 +21,23 @@ func Holder(cfg *Config, groups []*inventory.Group, b *Blueprint, holds Holds, s
 		// A revision that has halted gets no successor.
 		mayMove = cfg.AllowSuccessor && (state.Trial.Halted == "" || cfg.Previous != nil)
 	}
-	// The machines of another revision are to go anyway, so their group will do at no cost.
-	isSpare := func(g *inventory.Group) bool {
-		stamp := revision.Read(g.Tags)
-		return stamp.Fixed == b.Fixed && stamp.Revision != b.Revision && holds[ModelOf(g.ID, b)].Failures == 0
-	}
-	outOfModels := mayMove && (state.Witnessed.NoModelToFree || len(groups) > 1 && slices.ContainsFunc(groups, isSpare))
+	outOfModels := mayMove && (state.Witnessed.NoModelToFree || hasSuccessorOfADetour(groups, b))
 	best, alike := bestHolder(cfg, groups, b, holds, outOfModels)
 	// Unless another can be made, a group that is out of models still makes machines from the one that it has.
 	if best == nil && outOfModels && (alike > 1 && cfg.GroupName == "" || cfg.nameIsTaken(groups)) {
 		best, _ = bestHolder(cfg, groups, b, holds, false)
 	}
 	return best
+}
+
+// hasSuccessorOfADetour reports whether the newest group could hold a blueprint that an older one has. It was made since no model could be freed.
+func hasSuccessorOfADetour(groups []*inventory.Group, b *Blueprint) bool {
+	if len(groups) < 2 {
+		return false
+	}
+	newest := revision.Read(slices.MaxFunc(groups, func(x, y *inventory.Group) int { return x.Created.Compare(y.Created) }).Tags)
+	return newest.Fixed == b.Fixed && newest.Revision != b.Revision &&
+		slices.ContainsFunc(groups, func(g *inventory.Group) bool { return g.Tags.Get(revision.TagRevision) == b.Revision })
 }
 
 // detourMayMove reports whether a successor can be made from a detour's blueprint with no step of the caller's.
