@@ -46,3 +46,27 @@ func TestFailedUpgradeIsFinishedAfterANamedRemovalSucceeds(t *testing.T) {
 	s.gone(old[0])
 	alike(s.Rig, "reimages", 2, reimages(s.Rig))
 }
+
+func TestFailedImageUpgradeIsFinishedAfterANamedRemovalSucceeds(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"VirtualMachineScaleSets", "VirtualMachines"} {
+		t.Run(kind, func(t *testing.T) {
+			s := scene{aksRig(t, 3, fake.Switches{})}
+			s.Spec.AKS.Type = kind
+			s.Converge()
+			old := s.VMs()
+			s.Sim.Inject(fake.SizeFull(oldSize))
+			s.Spec.AKS.NodeImageUpgrade = "now"
+			s.untilTheAgentPoolFails()
+			s.Until("resumed", func() bool { return aksPool(s.Rig).Provisioning != cloud.Failed })
+			s.untilTheAgentPoolFails()
+			s.untouched(old[1:]...)
+
+			s.Sim.ClearFaults()
+			s.Spec.Remove = []string{old[0].UID}
+			s.scale(2)
+			s.endsWithReadyVMs(2)
+			alike(s.Rig, "reimages", 2, reimages(s.Rig))
+		})
+	}
+}

@@ -90,7 +90,7 @@ func (d *Decision) decideManaged() {
 func (d *Decision) findUnreached(g *inventory.Group) {
 	mayResume, minor := d.State.Witnessed.Resumes < maxResumes, g.Version[:max(0, strings.LastIndexByte(g.Version, '.'))]
 	behind := func(m *member) bool { return m.vm.Node != nil && compareVersions(m.vm.Node.KubeletVersion, minor) < 0 }
-	if g.State != cloud.Succeeded || d.State.Unfinished || mayResume && d.count(behind) > 0 {
+	if g.State != cloud.Succeeded || d.State.Unfinished || mayResume && (d.count(behind) > 0 || d.keepsAReplacedImage(g)) {
 		if d.markUnreached(g); !d.in.Wrote {
 			d.State.Unfinished = g.State.Settled() && d.count(isDue) > 0 && mayResume && (g.State != cloud.Succeeded || d.upgradeIsOurs(g))
 		}

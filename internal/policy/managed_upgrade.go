@@ -25,6 +25,14 @@ func (d *Decision) upgradeIsOurs(g *inventory.Group) bool {
 	}) > 0
 }
 
+// keepsAReplacedImage reports whether a direct read shows a machine with an image that the pool asked to have replaced.
+func (d *Decision) keepsAReplacedImage(g *inventory.Group) bool {
+	record := revision.ReadUpgrade(g.Tags)
+	return d.count(func(m *member) bool {
+		return m.snapshot.OldImage && !m.vm.Missing && record.Replaces(m.vm.Image) && d.knows(Need{Fact: MachineRead, Machine: m.vm})
+	}) > 0
+}
+
 // leavesFailedUpgrade reports, and says, that the group has only a failed upgrade wrong with it, which is not the pool's to resume.
 func (d *Decision) leavesFailedUpgrade(g *inventory.Group) bool {
 	if g.State == cloud.Succeeded || d.count(isDue) == 0 || d.count(isUnwanted) > 0 || d.upgradeIsOurs(g) {

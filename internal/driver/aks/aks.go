@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/azpool/azpool/cloud"
@@ -208,7 +209,9 @@ func (p *pool) addGroup(s *inventory.Snapshot, slot *slot) {
 			model := sets[j].Template
 			m.Group, m.OldImage = g, model != nil && model.Image != "" && m.Image != "" && !m.Image.Equal(model.Image)
 		} else if m.Group == nil && p.slotOf(m.Machine) == slot {
-			m.Group = g
+			// The name of an agent pool's image ends in the version that it has in AKS's gallery.
+			_, version, inGallery := strings.Cut(strings.ToLower(string(m.Image)), "/versions/")
+			m.Group, m.OldImage = g, inGallery && agents.NodeImageVersion != "" && !strings.HasSuffix(strings.ToLower(agents.NodeImageVersion), "-"+version)
 		}
 	}
 }
