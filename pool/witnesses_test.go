@@ -109,3 +109,20 @@ func TestANICThatNeverGotItsVMVouchesForADisk(t *testing.T) {
 		s.Delete()
 	})
 }
+
+func TestAnEvictionDoesNotBearOutAFalse404OnAnotherInstance(t *testing.T) {
+	t.Parallel()
+	for _, lead := range []time.Duration{0, 11 * time.Minute} {
+		onUniform.absent(t, 4, func(s scene) {
+			s.Spec.Template.Spot = &cloud.Spot{EvictionPolicy: cloud.EvictDelete}
+			s.skewClock(lead)
+			s.settle()
+			s.For(5 * time.Minute)
+			unready, evicted := s.VMs()[0], s.VMs()[1]
+			s.lagLists(2 * time.Minute)
+			s.Sim.Inject(fake.MissingReads(readsOfVM(unready), 2*time.Minute), fake.Unready(unready.UID, 3*time.Minute), fake.EvictVM(evicted.UID))
+			s.For(2 * time.Minute)
+			s.equal("its Node is there", slices.ContainsFunc(s.Sim.Nodes().All(), func(n cloud.Node) bool { return n.VM.Equal(unready.ID) }), true)
+		})
+	}
+}

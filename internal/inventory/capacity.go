@@ -117,13 +117,15 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 		return
 	}
 	var unseen []*Machine
-	hearsay, unvouched := false, false
+	hearsay, unvouched, mayBeEvicted := false, false, false
 	// A list that lacks an instance which stays is too old to say that another has gone.
 	listIsWhole := n.Deleting > 0 && !inv.Any(func(m *Machine) bool { return m.In(set) && m.Unlisted && m.wasListed && !m.Missing && !m.Deleting() })
 	for _, m := range inv.All() {
 		// Without a Node's word, an instance may be gone that only a list shows, or that has not been read since the capacity.
-		unread := m.Hearsay() || m.EverReady && !inv.NoNodes && m.directAt.Before(set.ReadAt)
+		unread := m.Hearsay() || m.EverReady && !inv.NoNodes && m.directAt.Before(set.SeenAt)
 		unvouched = unvouched || m.In(set) && unread && !m.Missing && !m.Deleting() && (m.Node == nil || !m.Ready)
+		// A Node says Ready for a while after an eviction, which shows on no set.
+		mayBeEvicted = mayBeEvicted || m.In(set) && m.Spot && !m.Missing && m.directAt.Before(set.SeenAt)
 		switch {
 		case !m.In(set):
 		// Someone else's delete may have taken the place of ours, and a list that never showed the instance does not tell.
@@ -141,7 +143,7 @@ func (inv *Inventory) crossCheck(set *Set, n Tally, now time.Time) {
 		// A preempted delete may have brought its instance back, and the capacity would then count it.
 		if m.SurelyDeleting() && (m.Missing && capacity <= n.Live+set.Unlisted || full) {
 			inv.Gone(m.ID, now)
-		} else if full && !unvouched && capacity == n.Live && n.Failed == 0 && !m.mayHaveFailed(set) {
+		} else if full && !unvouched && (m.Unlisted || !mayBeEvicted) && capacity == n.Live && n.Failed == 0 && !m.mayHaveFailed(set) {
 			m.Refuted = true
 		}
 	}
