@@ -117,12 +117,26 @@ func TestAnEvictionDoesNotBearOutAFalse404OnAnotherInstance(t *testing.T) {
 			s.Spec.Template.Spot = &cloud.Spot{EvictionPolicy: cloud.EvictDelete}
 			s.skewClock(lead)
 			s.settle()
-			s.For(5 * time.Minute)
+			s.For(time.Minute)
 			unready, evicted := s.VMs()[0], s.VMs()[1]
+			// Each is read directly while it is unready.
+			s.Sim.Inject(fake.Outage(2 * time.Minute))
+			s.For(4 * time.Minute)
 			s.lagLists(2 * time.Minute)
 			s.Sim.Inject(fake.MissingReads(readsOfVM(unready), 2*time.Minute), fake.Unready(unready.UID, 3*time.Minute), fake.EvictVM(evicted.UID))
 			s.For(2 * time.Minute)
 			s.equal("its Node is there", slices.ContainsFunc(s.Sim.Nodes().All(), func(n cloud.Node) bool { return n.VM.Equal(unready.ID) }), true)
 		})
 	}
+}
+
+func TestOneWrongCapacityDoesNotBearOutAFalse404(t *testing.T) {
+	t.Parallel()
+	onUniform.running(t, 1, func(s scene) {
+		vm := s.VMs()[0]
+		s.For(5 * time.Minute)
+		s.Sim.Inject(fake.MissingReads(readsOfVM(vm), 2*time.Minute), fake.WrongCapacity(0), fake.Outage(3*time.Minute))
+		s.For(2 * time.Minute)
+		s.equal("Nodes", len(s.Sim.Nodes().All()), 1)
+	})
 }

@@ -209,13 +209,19 @@ func (inv *Inventory) TrustCapacity(read cloud.ScaleSet, known *Set, earlier *cl
 		// Someone else has written, so the earlier reading is of another version.
 		return IfRepeated, false
 	case twice:
-	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, inv.Tally(known).Live+known.Unlisted+inv.Hidden(known)):
+	case known == nil || known.Capacity == nil || capacity < min(*known.Capacity, inv.mayHold(known)):
 		return IfRepeated, false
 	case known.OwesInstances && capacity < *known.Capacity:
 		// Only the capacity speaks for instances that no list has shown.
 		return IfRepeated, false
 	}
 	return Trusted, twice
+}
+
+// mayHold counts the instances of a set that are not known to be going. A capacity that leaves a missing one out is a witness against it.
+func (inv *Inventory) mayHold(set *Set) int {
+	n := inv.Tally(set)
+	return n.Live + n.Missing + set.Unlisted + inv.Hidden(set)
 }
 
 // Trust is what a capacity that was read is worth.
