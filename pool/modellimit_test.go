@@ -2,8 +2,10 @@ package pool_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -473,5 +475,31 @@ func TestAProtectedNodeInAnOldSetDoesNotDrawThePoolBack(t *testing.T) {
 		s.growHourlyUnderNewTokens()
 		s.equal("the set", s.Status.Resource, set)
 		s.noTokenHadExpired()
+	})
+}
+
+func TestASpareMachineWhoseRebuildHasFailedDoesNotKeepAModelFromBeingFreed(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 1, func(s scene) {
+		s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxSurge, s.Spec.Rollout.ReadyTimeout = pool.Reimage, "1", "6m"
+		s.useNineModels()
+		s.scale(10)
+		s.settle()
+		s.handToScaler()
+		s.underAutoscaler("true")
+		s.Sim.Inject(fake.BadImage(newImage))
+		s.Spec.Template.Image = newImage
+		s.For(time.Hour)
+		// Its stand-in takes the tenth model, and no reimage cures it.
+		sick := s.VMs()[9]
+		s.Sim.Inject(fake.Unready(sick.UID, 0))
+		s.Until("it is rebuilt", func() bool { return s.latest(sick).Restarts > 0 })
+		s.Spec.Template.CustomData = "the next token"
+		end := s.Sim.Now().Add(time.Hour)
+		s.Until("a model is free", func() bool {
+			s.equal("the autoscaler is let back", strings.Contains(fmt.Sprint(s.Last.Actions), "may have the set back"), false)
+			return s.Sim.ModelsInUse(s.Status.Resource) < 10 || s.Sim.Now().After(end) || s.T.Failed()
+		})
+		s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 9)
 	})
 }

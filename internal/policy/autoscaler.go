@@ -44,7 +44,8 @@ func (d *Decision) changesCount() bool {
 		return false
 	}
 	// Letting it back between two steps would cost its lag for each.
-	if rolling && d.stage == rollout.Canary && d.anyOnTrialReady() || d.snap.Unseen > 0 || slices.ContainsFunc(d.members, d.isUnderWay) {
+	retriesARebuild := !d.blueprintHasHalted() && d.count(func(m *member) bool { return failedToRejoin(m) && !d.isStuck(m) && !m.Protected }) > 0
+	if rolling && d.stage == rollout.Canary && d.anyOnTrialReady() || retriesARebuild || d.snap.Unseen > 0 || slices.ContainsFunc(d.members, d.isUnderWay) {
 		return true
 	}
 	plan, create := d.planWithinSupply(true)

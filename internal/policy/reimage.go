@@ -94,9 +94,10 @@ func (d *Decision) giveUpRebuilds() {
 		case m.Protected:
 		case vm.Power.Off() && vm.Accountable(), vm.Node == nil && d.DueOrRequeue(vm.Since.Add(d.cfg.ReadyTimeout)):
 			m.givenUp = true
-		// Azure takes no better model until one is free. If others serve on this revision, the fault is that of an old token.
+		// Azure takes no better model until one is free. If others serve on this revision, the fault may be that of an old token.
+		// One that the pool can spare goes, or it would pass for the stand-in that frees a model.
 		case failed && !astray && isForModels(d.holdOn(ModelOf(m.group.ID, d.blueprint))):
-			m.givenUp = !othersServe
+			m.givenUp = !othersServe || d.count(isAvailable) >= d.budget.Replicas
 		case failed || astray:
 			m.givenUp = !d.canRebuild(m) && vm.Node != nil || failed && !astray && othersServe && r.Failed+1 >= triesInPlace ||
 				failed && d.count(isAvailable) >= d.budget.Replicas && d.count(isLive) > d.budget.Peak()
