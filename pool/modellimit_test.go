@@ -503,3 +503,21 @@ func TestASpareMachineWhoseRebuildHasFailedDoesNotKeepAModelFromBeingFreed(t *te
 		s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 9)
 	})
 }
+
+// Each record of a surge makes a model here, so the successor runs out of them before the move has ended.
+func TestAPredecessorIsEmptiedForItsNameWhenTheSuccessorIsOutOfModels(t *testing.T) {
+	t.Parallel()
+	onUniform.switched(t, 13, fake.Switches{TagsFlipLatestModel: true}, func(s scene) {
+		s.Spec.Rollout.MaxSurge, s.Spec.Rollout.AllowSuccessor = "1", true
+		s.handToScaler()
+		first := s.Status.Resource
+		s.Spec.Template.Image = customImage
+		s.Until("two are left in the first set", func() bool {
+			return s.count(func(vm fake.VM) bool { return vm.ScaleSetID.Equal(first) }) == 2
+		})
+		s.Spec.Template.OSDisk.SizeGB = 64
+		s.Converge()
+		s.equal("machines of the new revision", s.count(func(vm fake.VM) bool { return vm.Template.OSDisk.SizeGB == 64 }), 13)
+		s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1)
+	})
+}

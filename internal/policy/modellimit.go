@@ -145,6 +145,10 @@ func (d *Decision) freeModels(g *inventory.Group) {
 			d.Block(ReasonNeedsSuccessor, "%s, and none can be freed; raise rollout.maxSurge, or set rollout.allowSuccessor to move the nodes to a new set", refusal.Wait.Message)
 		} else if d.snap.NextGroup == "" && (len(d.snap.Groups) > 1 || d.cfg.nameIsTaken(d.snap.Groups)) && d.in.State.Witnessed.NoModelToFree && d.in.Detour == nil &&
 			!slices.ContainsFunc(d.snap.Groups, d.holdsTheOnlyName) {
+			if leftBehind := d.holdersOfTheOtherName(g); len(leftBehind) > 0 {
+				d.condemnForModel(leftBehind)
+				return
+			}
 			d.Block(ReasonNeedsSuccessor, "%s, none can be freed, and a successor has no name that is free; give scaleSetName a new one", refusal.Wait.Message)
 		}
 	}

@@ -171,6 +171,20 @@ func (d *Decision) holdsTheOnlyName(g *inventory.Group) bool {
 		d.holderOf(d.blueprint) != g && !slices.ContainsFunc(d.members, func(m *member) bool { return m.group == g })
 }
 
+// holdersOfTheOtherName are the machines whose going would free a name for a group's successor, if they all can go.
+func (d *Decision) holdersOfTheOtherName(g *inventory.Group) (all []*member) {
+	for _, m := range d.members {
+		if d.cfg.GroupName != "" || m.group == nil || m.group == g || revision.Read(m.group.Tags).Fixed != d.blueprint.Fixed {
+			continue
+		}
+		if m.Protected || d.isStuck(m) {
+			return nil
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
 // announceSuccessor reports whether every group names the one that is about to be made, if it has room to.
 func (d *Decision) announceSuccessor() bool {
 	names := func(tags cloud.Tags) bool {
