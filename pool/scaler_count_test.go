@@ -144,3 +144,18 @@ func TestASurgeMachineThatFailedUnseenDoesNotPassForTheScalers(t *testing.T) {
 		s.equal("VMs", len(s.VMs()), 2)
 	})
 }
+
+func TestAScaleInJustBeforeARolloutOfSingleVMsIsNotUndone(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 3, func(s scene) {
+		s.Spec.Rollout.MaxSurge = "1"
+		s.handToScaler()
+		s.For(10 * time.Minute)
+		s.lagLists(30 * time.Second)
+		s.ok(s.Sim.Outsider().DeleteVM(s.VMs()[2].UID))
+		s.Count--
+		s.Spec.Template.Image = newImage
+		s.Converge()
+		s.equal("VMs", len(s.VMs()), 2)
+	})
+}

@@ -299,6 +299,10 @@ func (d *Decision) createNeeds(step Step) (needs []Need) {
 			hearsay = append(hearsay, newest)
 		}
 	}
+	// The first record fixes the scaler's count, and neither a list nor a Node shows a delete that has just begun.
+	if d.cfg.ExternalScaling && !d.can.HoldsModel && !d.can.RollsItself && d.State.Witnessed.Surge == (Surge{}) && len(d.members) <= d.batch() {
+		hearsay = d.filter(func(m *member) bool { return !m.vm.Missing && m.vm.Unreadable == "" })
+	}
 	if step.purpose == makesStandbys {
 		needs = d.newStandbyNeeds(step)
 	}
