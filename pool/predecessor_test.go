@@ -100,3 +100,29 @@ func TestTheNodeOfADeletedInstanceLeadsToASetThatNoListShows(t *testing.T) {
 		s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 1)
 	})
 }
+
+func TestTwoEmptySetsAwaitAListAsOneDoes(t *testing.T) {
+	t.Parallel()
+	onUniform.absent(t, 3, func(s scene) {
+		s.Spec.Rollout.AllowSuccessor = true
+		s.settle()
+		s.lagLists(time.Hour)
+		// Each spec makes a set of its own, for want of a Status.
+		var first pool.Status
+		for i, disk := range []string{"StandardSSD_LRS", "Standard_LRS"} {
+			s.Crash()
+			s.Spec.Template.OSDisk.Type = disk
+			if s.For(time.Minute); i == 0 {
+				first = s.Status
+			}
+		}
+		s.Restart()
+		s.Status = first
+		s.For(10 * time.Minute)
+		s.equal("sets", len(s.resources(cloud.TypeScaleSet)), 3)
+		s.equal("VMs", len(s.VMs()), 3)
+		s.Sim.ClearFaults()
+		s.Converge()
+		s.equal("sets at the end", len(s.resources(cloud.TypeScaleSet)), 1)
+	})
+}

@@ -198,7 +198,7 @@ func (d *Decision) announceSuccessor() bool {
 	return false
 }
 
-// hasNoUnseenPredecessor keeps a pool's only group as it is, empty, until a list shows it. That list would
+// hasNoUnseenPredecessor keeps a pool's groups as they are, empty, until a list shows them. That list would
 // also show the group of an earlier spec, whose name nothing else leads to once Status is lost.
 func (d *Decision) hasNoUnseenPredecessor(g *inventory.Group) bool {
 	if !d.snap.AwaitsListing || d.budget.Replicas == 0 && !d.cfg.Leaving() {

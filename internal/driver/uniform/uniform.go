@@ -202,9 +202,10 @@ func (p pool) lostPredecessor() string {
 	return ""
 }
 
-// awaitsListing reports whether the pool may have successors, and its only set is new and not yet listed.
+// awaitsListing reports whether the pool may have successors, knows of no machine, and has a set that is not yet listed.
 func (p pool) awaitsListing() bool {
-	return p.Config.AllowSuccessor && !p.Rehearsal && len(p.Inv.Sets) == 1 && p.Inv.Arrivals() == 0 && p.Inv.ListedSet(p.Inv.Sets[0].ID) == nil
+	return p.Config.AllowSuccessor && !p.Rehearsal && p.Inv.Arrivals() == 0 &&
+		slices.ContainsFunc(p.Inv.Sets, func(set *inventory.Set) bool { return p.Inv.ListedSet(set.ID) == nil })
 }
 
 // staleIdentities returns those that an earlier spec put on a set and the target lacks.
