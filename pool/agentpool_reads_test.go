@@ -74,3 +74,20 @@ func TestAnOldStatusDoesNotMakeALaggingListOfAnAgentPoolsVMsRight(t *testing.T) 
 	s.For(30 * time.Minute)
 	s.within("VMs", len(s.VMs()), 6, 8)
 }
+
+func TestCapacityOfAnAgentPoolThatIsNotFoundSpeaksAgainstNoNode(t *testing.T) {
+	t.Parallel()
+	s := scene{aksMovable(t, 3, func(s *pool.Spec) { s.Rollout.MaxSurge = "100%" })}
+	s.Spec.Template.Size = newSize
+	s.Until("the old agent pool is seen to be going", func() bool {
+		return len(s.Last.Waits) > 0 && s.Last.Waits[0].Message == "the agent pool is Deleting"
+	})
+	s.Restart()
+	s.Pass()
+	s.Sim.Inject(fake.MissingReads(fake.Requests{Match: func(r fake.Request) bool {
+		isOldInstance := cloud.ID(r.Path).Is(cloud.TypeInstance) && strings.Contains(r.Path, "/aks-workers-")
+		return !r.IsWrite() && r.Page == 0 && (strings.HasSuffix(r.Path, "/agentPools/workers") || isOldInstance)
+	}}, 3*time.Minute))
+	s.Converge()
+	endsAs(s.Rig, secondName, newSize, 3)
+}

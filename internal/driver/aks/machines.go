@@ -81,6 +81,7 @@ func (p *pool) readMachines(ctx context.Context) error {
 		if err := p.ReadSets(ctx, policy.IdleInterval, func() []cloud.ID { return nil }); err != nil {
 			return err
 		}
+		p.noteDrivenSets()
 		if err := p.instances().Read(ctx); err != nil {
 			return err
 		}
@@ -92,6 +93,13 @@ func (p *pool) readMachines(ctx context.Context) error {
 	}
 	p.dropLeftovers()
 	return nil
+}
+
+// noteDrivenSets records whether AKS may be deleting instances: in an operation, or of an agent pool that is not found.
+func (p *pool) noteDrivenSets() {
+	held := p.held()
+	p.Inv.SetsAreDriven = len(held) == 0 || slices.ContainsFunc(held, func(s *slot) bool { return !s.agents.Provisioning.Settled() }) ||
+		slices.ContainsFunc(p.Inv.Sets, func(set *inventory.Set) bool { return !slices.Contains(held, p.slotOfSet(set.ID)) })
 }
 
 // dropOthers forgets the machines of an agent pool that has ceased to be the pool's, while the other still is.

@@ -191,8 +191,7 @@ func (p *pool) readAgentPool(ctx context.Context, s *slot) error {
 		s.wasOurs, mem.changing = s.wasOurs || p.owns(s), mem.changing || p.concerns(s) && !read.Provisioning.Settled()
 	}
 	s.readAt, s.readIn = p.Now, p.Inv.Pass
-	held := p.held()
-	p.Inv.SetsAreDriven = len(held) == 0 || slices.ContainsFunc(held, func(s *slot) bool { return !s.agents.Provisioning.Settled() })
+	p.noteDrivenSets()
 	p.GroupWasRead()
 	return nil
 }
