@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -106,5 +107,26 @@ func TestAScalersPoolStaysAtRestThoughItsReadsTakeTwoPasses(t *testing.T) {
 		s.For(10 * time.Minute)
 		s.Restart()
 		s.StaysQuiet(5 * time.Minute)
+	})
+}
+
+func TestDeleteAsksEachWitnessOnceAPassHoweverManyDisksWereReleased(t *testing.T) {
+	t.Parallel()
+	onMachines.switched(t, 20, fake.Switches{CascadeSkipped: true}, func(s scene) {
+		s.Spec.Zones = nil
+		s.settle()
+		runsOn.takesOver(s).finish(s.ReleasePass)
+		for _, vm := range s.Sim.VMs() {
+			s.ok(s.Sim.Outsider().DeleteVM(vm.UID))
+		}
+		s.Sim.Advance(time.Hour)
+		s.Crash()
+		most := 0
+		for range 10 {
+			requests := s.requestsIn(func() { s.DeletePass() })
+			most = max(most, len(slices.DeleteFunc(requests, func(e fake.Event) bool { return !cloud.ID(e.Path).Is(cloud.TypeAvailabilitySet) })))
+			s.Sim.Advance(s.Last.RequeueAfter)
+		}
+		s.within("reads of availability sets in a pass", most, 1, 8)
 	})
 }

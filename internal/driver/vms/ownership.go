@@ -123,8 +123,13 @@ func (p *pool) seekWitness(ctx context.Context, made time.Time) error {
 	if i := slices.IndexFunc(nics, func(nic cloud.Part) bool { return vouches(dateOn(nic.ID, nic.Tags)) }); i >= 0 {
 		witnesses = append(witnesses, nics[i].ID)
 	}
-	for i := 0; i < len(witnesses) && err == nil && !vouches(p.mem.disks.ownedSince); i++ {
-		_, err = p.askWitness(ctx, witnesses[i])
+	for _, id := range witnesses {
+		if err != nil || vouches(p.mem.disks.ownedSince) || slices.Contains(p.askedWitnesses, id) {
+			continue
+		}
+		if _, err = p.askWitness(ctx, id); err == nil {
+			p.askedWitnesses = append(p.askedWitnesses, id)
+		}
 	}
 	return err
 }

@@ -73,6 +73,8 @@ type pool struct {
 	stems []stem
 	// vacated are the names of VMs that have left a kept disk.
 	vacated []string
+	// askedWitnesses are those that this pass has read for the sake of an untagged disk.
+	askedWitnesses []cloud.ID
 }
 
 // New returns the driver for one pass.
