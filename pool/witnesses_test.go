@@ -140,3 +140,18 @@ func TestOneWrongCapacityDoesNotBearOutAFalse404(t *testing.T) {
 		s.equal("Nodes", len(s.Sim.Nodes().All()), 1)
 	})
 }
+
+func TestAMachineThatTheListBeforeADrainLacksDoesNotCountTowardTheFloor(t *testing.T) {
+	t.Parallel()
+	for lead := 40 * time.Second; lead <= 80*time.Second; lead += 10 * time.Second {
+		onSingleVMs.running(t, 4, func(s scene) {
+			s.Spec.Rollout.Canary, s.Spec.Rollout.Soak = 1, "90s"
+			s.Restart()
+			s.rollUntil(1, vmIsNewAndReady)
+			s.For(90*time.Second - lead)
+			s.ok(s.Sim.Outsider().DeleteVM(s.VMs()[3].UID))
+			s.Converge()
+			s.equal("new machines", s.count(vmIsNewAndReady), 4)
+		})
+	}
+}

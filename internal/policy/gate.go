@@ -392,6 +392,8 @@ func (d *Decision) floorNeeds() (needs []Need) {
 		needs = needsOf(CountHolds)
 	}
 	available := d.filter(countsTowardFloor)
+	// A list that was read for this very step may have put one in doubt.
+	needs = append(needs, readsOf(d.filter(func(m *member) bool { return m.Available() && m.vm.Doubtful && !m.vm.Missing && m.vm.Unreadable == "" }))...)
 	switch spot := d.target.Template.Spot != nil; {
 	// A group that rolls itself deletes machines whenever it likes.
 	case d.snap.Nodes.None || d.can.RollsItself:
