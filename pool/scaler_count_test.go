@@ -159,3 +159,22 @@ func TestAScaleInJustBeforeARolloutOfSingleVMsIsNotUndone(t *testing.T) {
 		s.equal("VMs", len(s.VMs()), 2)
 	})
 }
+
+func TestOurDeleteThatAReplyHidesAfterARestartIsNoScaleIn(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 4, func(s scene) {
+		s.withoutDrain(nil)
+		s.deleteFirst()
+		s.handToScaler()
+		s.rollUntil(1, func(vm fake.VM) bool { return vm.Deleting })
+		s.lagLists(30 * time.Second)
+		hidden := s.Sim.Now().Add(5 * time.Second)
+		s.editVMs(func(vm *cloud.VM) {
+			if vm.Provisioning == cloud.Deleting && s.Sim.Now().Before(hidden) {
+				vm.Provisioning = ""
+			}
+		})
+		s.Converge()
+		s.equal("VMs", len(s.VMs()), 4)
+	})
+}

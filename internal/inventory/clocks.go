@@ -80,5 +80,5 @@ func (m *Machine) dateEvents(ready bool, clocks Clocks) {
 		}
 	}
 	m.DrainedOnNotice = !m.DrainStarted.IsZero() && (m.DrainedOnNotice || announced)
-	m.Untouched = m.Untouched || ready && !m.Deleting() && (m.Node != nil || m.Confirmed)
+	m.Untouched = m.Untouched || ready && !m.Deleting() && (m.Node != nil || m.Confirmed && !m.StateOmitted)
 }
