@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -176,5 +177,20 @@ func TestOurDeleteThatAReplyHidesAfterARestartIsNoScaleIn(t *testing.T) {
 		})
 		s.Converge()
 		s.equal("VMs", len(s.VMs()), 4)
+	})
+}
+
+func TestAFalse404OnAVMThatStillDrainsDoesNotLowerAScalersCount(t *testing.T) {
+	t.Parallel()
+	onSingleVMs.running(t, 6, func(s scene) {
+		s.Spec.Rollout.MaxSurge, s.Spec.Rollout.MaxUnavailable = "1", "1"
+		s.handToScaler()
+		s.Sim.Inject(fake.StuckDrain(1), fake.FailRequests(fake.Requests{Match: fake.Request.IsWrite}, http.StatusServiceUnavailable, "ServiceUnavailable"))
+		s.rollUntil(1, vmIsDraining)
+		s.Sim.Inject(fake.MissingReads(readsOfVM(s.where(vmIsDraining)[0]), 2*time.Minute))
+		for range 12 {
+			s.For(10 * time.Second)
+			s.equal("the count", s.Status.Counts.Desired, int32(6))
+		}
 	})
 }

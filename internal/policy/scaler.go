@@ -88,8 +88,11 @@ func (d *Decision) latestSurge() (newest Surge, found bool) {
 	return newest, found
 }
 
-// countsForScaler leaves out one that we drained and that is not found. It has gone by our delete, which a restart may have forgotten.
-func countsForScaler(m *member) bool { return !m.absent() || m.Drain == rollout.NotDraining }
+// countsForScaler leaves out one that we drained and that is not found. It has gone by our delete, which a restart may
+// have forgotten. That cannot be while its drain still waits for pods.
+func countsForScaler(m *member) bool {
+	return !m.absent() || m.Drain == rollout.NotDraining || m.Drain == rollout.Draining && m.Ready && m.vm.Drain.Waiting != ""
+}
 
 // scalersCount is the count that an outside scaler wants. What it adds during a surge counts.
 // What it removes counts too, unless that is a surge machine which is not yet in use.
