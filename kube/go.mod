@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
-	github.com/azpool/azpool v0.0.0-20270104181051-dd6145352f51
+	github.com/azpool/azpool v0.0.0-20270104184447-45c94f6df066
 	go.uber.org/goleak v1.3.0
 	golang.org/x/sync v0.25.0
 	k8s.io/api v0.37.2

@@ -6,7 +6,7 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
-	github.com/azpool/azpool v0.0.0-20270104181051-dd6145352f51
+	github.com/azpool/azpool v0.0.0-20270104184447-45c94f6df066
 	github.com/azpool/azpool/kube v0.0.0-20270104181051-3b6acdbd1d01
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0
