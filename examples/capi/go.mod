@@ -7,7 +7,7 @@ require (
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-cmp v0.7.0
 	github.com/azpool/azpool v0.0.0-20270104184447-45c94f6df066
-	github.com/azpool/azpool/kube v0.0.0-20270104181051-3b6acdbd1d01
+	github.com/azpool/azpool/kube v0.0.0-20270104184447-ca3b96961106
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	go.uber.org/goleak v1.3.0
