@@ -36,13 +36,18 @@ func TestAdoptedAgentPoolIsNotAdoptedAgainThoughTheFirstReadsAfterARestartOmitIt
 	})
 }
 
-func TestOldAgentPoolKeepsItsNodesWhileReadsDenyItInMidDelete(t *testing.T) {
-	t.Parallel()
-	s := scene{aksMovable(t, 3)}
+func (s scene) resizeUntilTheOldAgentPoolGoes() {
+	s.T.Helper()
 	s.Spec.Template.Size = newSize
 	s.Until("the old agent pool is seen to be going", func() bool {
 		return len(s.Last.Waits) > 0 && s.Last.Waits[0].Message == "the agent pool is Deleting"
 	})
+}
+
+func TestOldAgentPoolKeepsItsNodesWhileReadsDenyItInMidDelete(t *testing.T) {
+	t.Parallel()
+	s := scene{aksMovable(t, 3)}
+	s.resizeUntilTheOldAgentPoolGoes()
 	s.Sim.Inject(fake.MissingReads(fake.Requests{Match: func(r fake.Request) bool {
 		return !r.IsWrite() && r.Page == 0 && (strings.HasSuffix(r.Path, "/agentPools/workers") || strings.Contains(r.Path, "/aks-workers-"))
 	}}, 3*time.Minute))
@@ -78,10 +83,7 @@ func TestAnOldStatusDoesNotMakeALaggingListOfAnAgentPoolsVMsRight(t *testing.T) 
 func TestCapacityOfAnAgentPoolThatIsNotFoundSpeaksAgainstNoNode(t *testing.T) {
 	t.Parallel()
 	s := scene{aksMovable(t, 3, func(s *pool.Spec) { s.Rollout.MaxSurge = "100%" })}
-	s.Spec.Template.Size = newSize
-	s.Until("the old agent pool is seen to be going", func() bool {
-		return len(s.Last.Waits) > 0 && s.Last.Waits[0].Message == "the agent pool is Deleting"
-	})
+	s.resizeUntilTheOldAgentPoolGoes()
 	s.Restart()
 	s.Pass()
 	s.Sim.Inject(fake.MissingReads(fake.Requests{Match: func(r fake.Request) bool {

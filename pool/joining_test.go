@@ -120,7 +120,7 @@ func TestAMachineThatInheritsADrainedNodeDuringAPauseHasNotFailed(t *testing.T) 
 	onUniform.switched(t, 3, fake.Switches{InstanceIDsReused: true}, func(s scene) {
 		s.settle()
 		s.scale(2)
-		s.Until("one is being deleted", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) == 1 })
+		s.Until("one is being deleted", func() bool { return s.count(vmIsDeleting) == 1 })
 		s.Spec.Paused = true
 		s.For(2 * time.Minute)
 		s.ok(s.Sim.Outsider().Scale(s.Status.Resource, 3))

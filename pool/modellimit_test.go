@@ -379,14 +379,7 @@ func TestARebuildThatFreesAModelWaitsOnlyTenMinutesForAHungDelete(t *testing.T) 
 	t.Parallel()
 	for _, tokenIsDue := range []bool{false, true} {
 		onUniform.absent(t, 1, func(s scene) {
-			s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
-			s.useNineModels()
-			s.scale(10)
-			s.settle()
-			s.Sim.Inject(fake.HangDeletes(1))
-			s.rotateToken()
-			s.Spec.Remove = []string{s.VMs()[9].UID}
-			s.Until("the delete hangs", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) > 0 })
+			s.reimagedPoolHangsOnRemoving(9)
 			s.equal("models", s.Sim.ModelsInUse(s.Status.Resource), 10)
 			if tokenIsDue {
 				s.rotateToken()
@@ -400,14 +393,7 @@ func TestARebuildThatFreesAModelWaitsOnlyTenMinutesForAHungDelete(t *testing.T) 
 func TestNoMachineIsMadeFromAStaleModelThatARebuildIsAboutToFree(t *testing.T) {
 	t.Parallel()
 	onUniform.absent(t, 1, func(s scene) {
-		s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
-		s.useNineModels()
-		s.scale(10)
-		s.settle()
-		s.Sim.Inject(fake.HangDeletes(1))
-		s.rotateToken()
-		s.Spec.Remove = []string{s.VMs()[8].UID}
-		s.Until("the delete hangs", func() bool { return s.count(func(vm fake.VM) bool { return vm.Deleting }) > 0 })
+		s.reimagedPoolHangsOnRemoving(8)
 		s.For(3 * time.Minute)
 		s.rotateToken()
 		s.For(6 * time.Minute)
@@ -415,6 +401,18 @@ func TestNoMachineIsMadeFromAStaleModelThatARebuildIsAboutToFree(t *testing.T) {
 		s.servesWithin(45*time.Minute, 11)
 		s.noTokenHadExpired()
 	})
+}
+
+// reimagedPoolHangsOnRemoving has the stand-in for one of ten nodes take the tenth model, and that node's delete hang.
+func (s scene) reimagedPoolHangsOnRemoving(nth int) {
+	s.Spec.Rollout.Strategy, s.Spec.Rollout.MaxUnavailable = pool.Reimage, "2"
+	s.useNineModels()
+	s.scale(10)
+	s.settle()
+	s.Sim.Inject(fake.HangDeletes(1))
+	s.rotateToken()
+	s.Spec.Remove = []string{s.VMs()[nth].UID}
+	s.Until("the delete hangs", func() bool { return s.count(vmIsDeleting) > 0 })
 }
 
 // useNineModels gives a set nine nodes, each under a token of its own.

@@ -167,7 +167,7 @@ func TestOurDeleteThatAReplyHidesAfterARestartIsNoScaleIn(t *testing.T) {
 		s.withoutDrain(nil)
 		s.deleteFirst()
 		s.handToScaler()
-		s.rollUntil(1, func(vm fake.VM) bool { return vm.Deleting })
+		s.rollUntil(1, vmIsDeleting)
 		s.lagLists(30 * time.Second)
 		hidden := s.Sim.Now().Add(5 * time.Second)
 		s.editVMs(func(vm *cloud.VM) {
